@@ -18,7 +18,7 @@ def cached(rows, first_key=0, classes=CLASSES):
 
     from replens.core.features import Features
     from replens.core.files import cache_dir
-    from replens.core.shards import ShardStore
+    from replens.store.shards import ShardStore
 
     model, latent = torch.Generator().manual_seed(0), 256
     mixing = torch.randn(latent, COLUMNS, generator=model) / torch.arange(1, latent + 1)[:, None] ** 0.5

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from replens.core import hashing
+from replens.store import digests as hashing
 
 
 @pytest.fixture

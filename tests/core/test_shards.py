@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replens.core.features import Features
-from replens.core.shards import ShardStore
+from replens.store.shards import ShardStore
 
 
 def rows_of(keys, width=3):

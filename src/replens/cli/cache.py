@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from replens.cli.tables import megabytes, print_table
-from replens.core import housekeeping
 from replens.core.files import cache_dir
+from replens.store import pruning
 
 app = typer.Typer(no_args_is_help=True, help="Show or free the space that the cache takes.")
 
@@ -15,8 +15,8 @@ app = typer.Typer(no_args_is_help=True, help="Show or free the space that the ca
 def info() -> None:
     """Show where the cache is and what it holds."""
     typer.echo(f"The cache is in {cache_dir()}; REPLENS_CACHE moves it.")
-    sizes = housekeeping.sizes()
-    lines = [(part, megabytes(size), housekeeping.PARTS[part]) for part, size in sizes.items()]
+    sizes = pruning.sizes()
+    lines = [(part, megabytes(size), pruning.PARTS[part]) for part, size in sizes.items()]
     print_table((), [*lines, ("total", megabytes(sum(sizes.values())), "")])
 
 
@@ -28,7 +28,7 @@ def prune(
 ) -> None:
     """Remove what has not been used lately. Results folders are never touched."""
     days = 0 if everything else days
-    freed = housekeeping.prune(days, downloads)
+    freed = pruning.prune(days, downloads)
     typer.echo(
         f"Freed {megabytes(freed)}."
         + (f" What was used in the last {days:g} days stays; --all removes it." if days else "")

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 from replens.core.errors import unknown_name
+
+Framing = Literal["crop", "tiles", "squash", "pad"]
 
 
 class Images(Protocol):
@@ -48,6 +50,18 @@ class Dataset:
     """The columns that are probed as further targets, unless the user names some."""
     missing: list[str] = field(default_factory=list)
     """Files that the index lists but the disk lacks. They have no row."""
+    label_columns: tuple[str, ...] = ("label",)
+    """The columns that hold the target: several for a multi-label table."""
+    label_source: str = ""
+    """Where the labels came from, in words, such as `the column 'sex'` or `the folder names`."""
+    notes: list[str] = field(default_factory=list)
+    """What was decided while reading it, each as a sentence."""
+    unread: list[str] = field(default_factory=list)
+    """Files that look like images, but are of a kind that cannot be read. They have no row."""
+    decoding: dict[str, list[float] | list[int]] = field(default_factory=dict)
+    """The options of `load_dataset`, such as `bands` and `intensity`, that decode other images in the same way."""
+    framing: Framing = "crop"
+    """How an image becomes a model's square input."""
 
     def __len__(self) -> int:
         return len(self.table)

@@ -1,11 +1,12 @@
-"""Where analyses, measures, probes, views, datasets, model sources and objectives are found by name."""
+"""Where analyses, tasks, metrics, probes, datasets and the other parts are found by name."""
 
-import ast
 import inspect
+import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,12 +27,17 @@ class Entry:
     def built_in(self) -> bool:
         return getattr(self.value, "__module__", "").startswith("replens.")
 
+    @property
+    def summary(self) -> str:
+        """The first line of its docstring."""
+        return (inspect.getdoc(self.value) or "").partition("\n")[0]
+
 
 class Registry:
     """The members of one kind.
 
-    A built-in member is any top-level definition in `package` decorated with `register("its-name")`. These are
-    found by reading the source, and imported only when asked for, so listing them never imports torch.
+    Built-in members are listed in their package's `members.toml`, and imported only when asked for. An installed
+    package adds members through the entry point group `replens.KIND`, such as `replens.probes`.
     """
 
     def __init__(self, kind: str, package: str) -> None:
@@ -57,19 +63,22 @@ class Registry:
             self._entries.pop(name, None)
 
     def names(self) -> list[str]:
-        return sorted({*self._declared, *self._entries})
+        return sorted({*self._declared, *self._installed, *self._entries})
 
     def summaries(self) -> dict[str, str]:
         """The first line of each member's docstring."""
-        docs = {name: inspect.getdoc(entry.value) or "" for name, entry in self._entries.items()}
-        docs |= {name: doc for name, (_, doc) in self._declared.items()}
-        return {name: docs[name].partition("\n")[0] for name in self.names()}
+        return {entry.name: entry.summary for entry in self.entries()}
 
     def entry(self, name: str) -> Entry:
-        if name not in self:
+        if name in self._entries:
+            return self._entries[name]
+        if name in self._declared:
+            import_module(f"replens.{self._package}.{self._declared[name]}")
+        elif name in self._installed:
+            value = self._installed[name].load()
+            self._entries.setdefault(name, Entry(name, value))  # unless loading it registered it, with properties
+        else:
             raise unknown_name(self.kind, name, self.names())
-        if name not in self._entries:
-            import_module(self._declared[name][0])
         return self._entries[name]
 
     def entries(self) -> list[Entry]:
@@ -77,35 +86,33 @@ class Registry:
         return [self.entry(name) for name in self.names()]
 
     def added(self) -> list[Entry]:
-        """The members that the user registered."""
-        return [entry for name, entry in sorted(self._entries.items()) if name not in self._declared]
+        """The members that the user registered or installed."""
+        return [self.entry(name) for name in self.names() if name not in self._declared]
 
     def __getitem__(self, name: str) -> Any:
         return self.entry(name).value
 
     def __contains__(self, name: object) -> bool:
-        return name in self._entries or name in self._declared
+        return name in self._entries or name in self._declared or name in self._installed
 
     @cached_property
-    def _declared(self) -> dict[str, tuple[str, str]]:
-        """The module and docstring of each built-in member."""
-        root = Path(__file__).parents[2]
-        found = {}
-        for path in root.joinpath(*self._package.split(".")).rglob("*.py"):
-            module = ".".join(path.relative_to(root).with_suffix("").parts)
-            for node in ast.parse(path.read_bytes()).body:
-                if isinstance(node, ast.FunctionDef | ast.ClassDef):
-                    for decorator in node.decorator_list:
-                        match decorator:
-                            case ast.Call(ast.Attribute(attr="register"), [ast.Constant(str(name)), *_]):
-                                found[name] = (module, ast.get_docstring(node) or "")
-        return found
+    def _declared(self) -> dict[str, str]:
+        """The module of each built-in member."""
+        table = Path(__file__).parents[1].joinpath(*self._package.split("."), "members.toml")
+        return tomllib.loads(table.read_text(encoding="utf-8"))
+
+    @cached_property
+    def _installed(self) -> dict[str, EntryPoint]:
+        group = "replens." + self._package.rpartition(".")[2]
+        return {point.name: point for point in entry_points(group=group)}
 
 
-analyses = Registry("analysis", "replens.analyses")
-datasets = Registry("dataset", "replens.datasets")
-measures = Registry("measure", "replens.measures")
-models = Registry("model source", "replens.models")
-objectives = Registry("objective", "replens.training.objectives")
-probes = Registry("probe", "replens.probes")
-views = Registry("view", "replens.views")
+analyses = Registry("analysis", "analyses")
+datasets = Registry("dataset", "datasets")
+measures = Registry("measure", "measures")
+metrics = Registry("metric", "evaluation.metrics")
+models = Registry("model source", "models")
+objectives = Registry("objective", "training.objectives")
+probes = Registry("probe", "probes")
+tasks = Registry("task", "evaluation.tasks")
+views = Registry("view", "views")

@@ -9,8 +9,9 @@ from PIL import Image
 
 from replens.core.dataset import Images
 from replens.core.errors import InputError
-from replens.core.hashing import digest, file_digests
+from replens.core.hashing import digest
 from replens.datasets.decode import as_image, decode
+from replens.store import file_digests
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,9 +13,10 @@ from PIL import Image
 
 from replens.core.errors import InputError
 from replens.core.files import cache_dir
-from replens.core.hashing import digest, file_digest
-from replens.core.shards import ShardStore
+from replens.core.hashing import digest
 from replens.datasets.decode import decode
+from replens.store import file_digest
+from replens.store.shards import ShardStore
 
 
 class ParquetImages:

@@ -14,9 +14,9 @@ from replens.core.errors import InputError, ReplensError
 from replens.core.features import Features
 from replens.core.files import atomic, cache_dir
 from replens.core.hashing import fingerprint
-from replens.core.shards import ShardStore
 from replens.extraction.inputs import Need
 from replens.models import Model
+from replens.store.shards import ShardStore
 
 PIPELINE_VERSION = 1
 """Raised whenever the same file would be decoded or prepared into other pixels."""

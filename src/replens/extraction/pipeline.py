@@ -14,11 +14,11 @@ from replens.core.dataset import Dataset
 from replens.core.errors import InputError, UnreadableImageError, listing
 from replens.core.hashing import digest
 from replens.core.progress import progress
-from replens.core.shards import ShardStore
 from replens.extraction.cache import FeatureCache, pixel_keys, pixel_store, suspect_store
 from replens.extraction.inputs import Decoded, Need
 from replens.extraction.pending import CELL, Job, Pending, pending
 from replens.extraction.workers import in_parallel, worker_count
+from replens.store.shards import ShardStore
 
 _FLUSH_SECONDS = 10
 _FLUSH_BYTES = 128 << 20

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from replens.core.hashing import file_digest, fingerprint
+from replens.core.hashing import fingerprint
 from replens.models.preprocessing import Preprocessing
+from replens.store import file_digest
 
 
 @dataclass(frozen=True)

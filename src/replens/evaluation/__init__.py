@@ -1,0 +1,1 @@
+"""Judging features on a task, on plain arrays: targets, metrics, splits, the fold loop and the verdict."""
