@@ -113,8 +113,11 @@ def _upright(image: Image.Image, original: Image.Image) -> Image.Image:
     turn = None
     with suppress(Exception):  # damaged EXIF does not spoil the pixels
         turn = _TURNS.get(original.getexif().get(ExifTags.Base.Orientation, 1))
-    image.info = {}  # or the image would be turned again by whoever reads its EXIF next
-    return image if turn is None else image.transpose(turn)
+    if turn is None:
+        return image
+    turned = image.transpose(turn)
+    turned.info.clear()  # or it would be turned again by whoever reads its EXIF next
+    return turned
 
 
 def _rgb(image: Image.Image) -> Image.Image:
