@@ -35,6 +35,8 @@ class Backbone:
     zoo: str = ""
     opaque: bool = False
     """Whether `architecture` falls short of saying what the module computes."""
+    preprocessing_source: str = "given by the model's source"
+    licence: str = ""
 
     def __post_init__(self) -> None:
         self.module.eval()

@@ -33,6 +33,21 @@ class Card:
     tokens: `class+patches` or `registers+patches`."""
     prefix_tokens: int = 0
     resnet: bool = False
+    operations: int = 0
+    """Floating-point operations for one image, two for each multiply-add; 0 if unknown."""
+    layer: str = ""
+    """Where the default features are read, in words."""
+    pooling: str = ""
+    """How they become one vector, in words."""
+    preprocessing_source: str = ""
+    """Where the preprocessing comes from, in words. It starts with "a guess" where it is one."""
+    licence: str = ""
+    """Of the weights, where their publisher states one."""
+
+    def stage_taps(self) -> list[str]:
+        """A tap on each stage, from shallow to deep. Without stages, the default features alone."""
+        numbers = {layer: alias for alias, layer in self._stage_aliases().items()}
+        return [numbers[layer] for layer in self.stages] or [""]
 
     def resolve(self, tap: str) -> str:
         """The one spelling of a tap: ``, `clusters` or `LAYER:POOL`."""
@@ -61,9 +76,14 @@ class Card:
         return f"{layer}:{pool}"
 
     def _aliases(self) -> dict[str, str]:
-        stages = [self.stages[i] for i in spread(len(self.stages))]
-        aliases = {f"stage{number}": layer for number, layer in enumerate(stages, 1)}
-        return aliases | dict(zip(_VISSL_STAGES, stages, strict=True)) if self.resnet else aliases
+        aliases = self._stage_aliases()
+        return aliases | dict(zip(_VISSL_STAGES, self.stages, strict=True)) if self.resnet else aliases
+
+    def _stage_aliases(self) -> dict[str, str]:
+        """`stage5` is always the last stage, so in a short network several numbers share one."""
+        if not self.stages:
+            return {}
+        return {f"stage{number}": self.stages[i] for number, i in enumerate(spread(len(self.stages)), 1)}
 
 
 def spread(count: int) -> list[int]:

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from replens import store
 from replens.core import registry
 from replens.core.errors import InputError, ReplensError
 from replens.core.features import Features
-from replens.core.files import atomic, cache_dir
 from replens.core.hashing import fingerprint
 from replens.models import zoo
 from replens.models.card import Card
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from replens.models.network import Network
     from replens.models.transform import Transform
 
-_CARD_VERSION = 1
 _HELD_BYTES = 300 << 20
 _held: dict[str, "Backbone"] = {}
 """By fingerprint, the last few backbones that were loaded for their cards and not yet opened."""
@@ -63,12 +62,9 @@ class Model:
         if self.stored is not None:
             key = fingerprint(np.asarray(self.stored), self.stored.ids)
             return Card(key, key, "stored features", self.stored.shape[1])
-        path = self._card_path()
-        if path:
-            with suppress(OSError, ValueError, TypeError):
-                checksum, fields = json.loads(path.read_bytes())
-                if checksum == fingerprint(fields):
-                    return Card(**fields)
+        key = self._card_key()
+        if key and (known := store.recall("models", key)):
+            return Card(**json.loads(known["card"].tobytes()))
         from replens.models.survey import describe
 
         with _loading:
@@ -77,9 +73,9 @@ class Model:
             _held[card.fingerprint] = backbone
             while len(_held) > 1 and sum(held.bytes for held in _held.values()) > _HELD_BYTES:
                 del _held[next(iter(_held))]
-        if (now := self._card_path()) and path in (None, now):  # Otherwise the file changed while it was read.
-            with atomic(now) as scratch:
-                scratch.write_text(json.dumps([fingerprint(asdict(card)), asdict(card)]), encoding="utf-8")
+        key_now = self._card_key()
+        if key_now and key in (None, key_now):  # Otherwise the file changed while it was read.
+            store.keep("models", key_now, {"card": np.frombuffer(json.dumps(asdict(card)).encode(), np.uint8)})
         return card
 
     def resolve(self, tap: str) -> str:
@@ -150,13 +146,13 @@ class Model:
             return backbone
         backbone = self._load()
         if backbone.weights_hash != self.card.weights_hash:
-            if path := self._card_path():
-                path.unlink(missing_ok=True)
+            if key := self._card_key():
+                store.path("models", key, ".npz").unlink(missing_ok=True)
             raise ReplensError(f"The weights of {self.name} have changed since they were checked. Run this again.")
         return backbone
 
-    def _card_path(self) -> Path | None:
-        """Where the card is remembered; None if only loading the model can tell what it is."""
+    def _card_key(self) -> str | None:
+        """What the card is remembered by; None if only loading the model can tell what it is."""
         request = self.request
         python_objects = request.module is not None or callable(request.preprocess)
         if python_objects or any(entry.name == request.scheme for entry in registry.models.added()):
@@ -170,7 +166,7 @@ class Model:
             if (content := content_key(path)) is None:
                 return None
             settings["target"] = content
-        return cache_dir("models", fingerprint(settings, _versions()) + ".json")
+        return fingerprint(settings, _versions())
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})" if self.epoch is None else f"Model({self.name!r}, {self.unit} {self.epoch})"
@@ -178,8 +174,8 @@ class Model:
 
 @cache
 def _versions() -> list[object]:
-    found: list[object] = [_CARD_VERSION]
-    for library in ("replens", "torch", "torchvision", "timm", "transformers"):
+    found: list[object] = []
+    for library in ("torch", "torchvision", "timm", "transformers"):
         with suppress(PackageNotFoundError):
             found.append(version(library))
     return found

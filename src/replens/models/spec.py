@@ -10,6 +10,7 @@ from typing import Any
 from replens.core import registry
 from replens.core.errors import InputError, unknown_name, whole_number
 from replens.core.features import Features
+from replens.core.names import existing_path, split_name
 from replens.models import zoo
 from replens.models.model import Model
 from replens.models.preprocessing import Preprocessing
@@ -29,6 +30,7 @@ def load_models(
     preprocess: Any = None,
     weights: str | None = None,
     seed: int = 0,
+    base: Path | None = None,
 ) -> list[Model]:
     """Handles on the model that `spec` names, or on each checkpoint of a series. No weights are read yet.
 
@@ -42,7 +44,7 @@ def load_models(
     elif isinstance(spec, Features):
         models = [Model("features", None, Request("features", "", module=spec))]
     elif isinstance(spec, str | os.PathLike):
-        models = _from_text(os.fspath(spec), changes.pop("weights", None), seed)
+        models = _from_text(os.fspath(spec), changes.pop("weights", None), seed, base)
     else:
         from replens.models.sources.module import snapshot
 
@@ -93,11 +95,9 @@ def _changed(model: Model, name: str | None, changes: dict[str, Any]) -> Model:
     return model if name in (None, model.name) else replace(model, name=str(name))
 
 
-def _from_text(text: str, weights: str | None, seed: int) -> list[Model]:
-    name, equals, rest = text.partition("=")
-    if not equals or os.sep in name or _existing(_qualified(text)[0]):
-        name, rest = "", text
-    target, marks = _qualified(rest)
+def _from_text(text: str, weights: str | None, seed: int, base: Path | None) -> list[Model]:
+    name, rest = (None, text) if existing_path(_qualified(text, base)[0], base) else split_name(text, base)
+    target, marks = _qualified(rest, base)
     if not target.strip():
         raise InputError(f"{text!r} names no model. Give a timm name such as resnet50.tv_in1k, or a checkpoint.")
     weights = weights or marks.get("#")
@@ -105,7 +105,7 @@ def _from_text(text: str, weights: str | None, seed: int) -> list[Model]:
     part = f"#{weights}" if weights else ""
     suffix = (f"@{request.architecture}" if request.architecture else "") + part
 
-    if path := _existing(target):
+    if path := existing_path(target, base):
         name = name or re.sub(rf"{CHECKPOINT_SUFFIX}|\.npz$", "", path.name) + part
         request = replace(request, scheme="checkpoint", target=str(path), seed=0)
         if path.is_file():
@@ -118,7 +118,7 @@ def _from_text(text: str, weights: str | None, seed: int) -> list[Model]:
         if scheme not in registry.models:
             raise unknown_name("model source", scheme, registry.models.names())
     elif not colon and (os.sep in target or re.search(rf"{CHECKPOINT_SUFFIX}|\.npz$", target)):
-        raise _missing(target)
+        raise _missing(target, base)
     else:
         scheme, argument = "zoo" if target in zoo.entries() else "timm", target
     name = name or target + part
@@ -129,28 +129,25 @@ def _from_text(text: str, weights: str | None, seed: int) -> list[Model]:
         request, suffix = replace(request, weights=None, seed=seed), f"#{seed}" if seed or weights else ""
     elif scheme in ("timm", "zoo", "hf", "torchvision"):
         request = replace(request, seed=0)  # One remembered card then serves every seed.
-    if scheme in ("hf", "checkpoint") and (path := _existing(argument)):
+    if scheme in ("hf", "checkpoint") and (path := existing_path(argument, base)):
         argument, target = str(path), f"{scheme}:{path}"
-    elif argument.startswith("local-dir:") and (path := _existing(argument.removeprefix("local-dir:"))):
+    elif argument.startswith("local-dir:") and (path := existing_path(argument.removeprefix("local-dir:"), base)):
         argument = target = f"local-dir:{path}"
     return [Model(name, target + suffix, replace(request, scheme=scheme, target=argument))]
 
 
-def _qualified(text: str) -> tuple[str, dict[str, str]]:
+def _qualified(text: str, base: Path | None) -> tuple[str, dict[str, str]]:
     """Split off `@architecture` and `#part`, unless they belong to a file's name or a hub revision."""
     marks: dict[str, str] = {}
-    while not _existing(text) and not text.startswith(_TIMM_SCHEMES) and (match := _QUALIFIER.fullmatch(text)):
+    while (
+        not existing_path(text, base) and not text.startswith(_TIMM_SCHEMES) and (match := _QUALIFIER.fullmatch(text))
+    ):
         text, marks[match[2]] = match[1], match[3]
     return text, marks
 
 
-def _existing(text: str) -> Path | None:
-    path = os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111 (pathlib raises on odd names)
-    return Path(path) if text and os.path.exists(path) else None  # noqa: PTH110
-
-
-def _missing(text: str) -> InputError:
-    parent = _existing(str(Path(text).parent))
+def _missing(text: str, base: Path | None) -> InputError:
+    parent = existing_path(str(Path(text).parent), base)
     if parent and parent.is_dir():
         return unknown_name(f"file or folder in {parent}", Path(text).name, sorted(p.name for p in parent.iterdir()))
     return InputError(f"There is no file or folder {text!r}. For a Hugging Face model, write hf:{text}.")

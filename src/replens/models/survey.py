@@ -12,6 +12,7 @@ from replens.core.errors import InputError, listing
 from replens.core.hashing import fingerprint
 from replens.models.backbone import Backbone, hash_weights, main_tensor, shallow_copy, to_input
 from replens.models.card import Card
+from replens.models.operations import OperationCounter
 from replens.models.pooling import pool
 from replens.models.preprocessing import fixed_images
 from replens.models.stages import default_stages, resnet_stages
@@ -37,7 +38,8 @@ def describe(backbone: Backbone, name: str) -> Card:
         raise InputError(f"{name} has tensors that are NaN or have no trained values: {listing(broken)}.")
     batch = fixed_batch(backbone)
     output, shapes = _observe(backbone, batch, name)
-    alone, shapes_alone = _observe(backbone, batch[:1], name)
+    with OperationCounter() as counter:
+        alone, shapes_alone = _observe(backbone, batch[:1], name)
     shapes = {
         layer: shape
         for layer, shape in shapes.items()
@@ -78,6 +80,11 @@ def describe(backbone: Backbone, name: str) -> Card:
         layouts=layouts,
         prefix_tokens=prefix,
         resnet=bool(resnet),
+        operations=counter.total,
+        layer="the last, before any classifier",
+        pooling="the model's own",
+        preprocessing_source=backbone.preprocessing_source,
+        licence=backbone.licence,
     )
 
 
