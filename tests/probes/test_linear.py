@@ -94,7 +94,7 @@ def test_a_list_of_c_is_chosen_from():
 
 def test_one_lucky_image_does_not_choose_but_a_real_lead_does():
     def scored(hits, brier):
-        return Trial(np.arange(100) < hits, brier)
+        return Trial(hits / 100, 1.0 * (np.arange(100) < hits), brier)
 
     assert choose([scored(90, 0.3), scored(90, 0.2), scored(91, 0.4)]) == 1
     assert choose([scored(80, 0.2), scored(91, 0.4)]) == 1

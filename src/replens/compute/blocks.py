@@ -21,11 +21,15 @@ def as_tensor(values: Any, device: torch.device | str = "cpu", dtype: torch.dtyp
 
 
 def row_blocks(
-    x: Rows, device: torch.device | str = "cpu", dtype: torch.dtype = torch.float32, rows: int | None = None
+    x: Rows,
+    device: torch.device | str = "cpu",
+    dtype: torch.dtype = torch.float32,
+    rows: int | None = None,
+    outputs: int = 1,
 ) -> Iterator[tuple[slice, torch.Tensor]]:
     """Each block of `x` with the rows that it covers. A block must not be changed in place."""
     count, columns = x.shape
-    step = rows or max(1, BLOCK_BYTES // (dtype.itemsize * max(1, columns)))
+    step = rows or max(1, BLOCK_BYTES // (dtype.itemsize * max(outputs, columns)))
     for start in range(0, count, step):
         span = slice(start, min(start + step, count))
         yield span, as_tensor(x[span], device, dtype)

@@ -11,6 +11,19 @@ from replens.core.features import Rows
 _SAMPLE_VALUES = 1 << 26
 
 
+class Standardised(Prepared):
+    """`x` with zero mean and unit variance in each column."""
+
+    def __init__(self, x: Rows, device: torch.device) -> None:
+        mean, gain = self._mean, self._gain = _moments(x, device)
+        super().__init__(x, lambda block: (block - mean).mul_(gain), device)
+
+    def in_original_units(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
+        """The float64 coefficients and intercepts on `x` that give what `slopes` give here."""
+        coefficients = slopes.double() * self._gain
+        return coefficients, -coefficients @ self._mean.double()
+
+
 class Design:
     """`rows` are `x` with zero mean and unit variance in each column, rotated if that drops many columns.
 
@@ -21,8 +34,7 @@ class Design:
 
     def __init__(self, x: Rows, device: torch.device | str = "cpu") -> None:
         self.device = torch.device(device)
-        self._mean, self._gain = _moments(x, self.device)
-        standard = Prepared(x, lambda block: (block - self._mean).mul_(self._gain), device)
+        self._standard = standard = Standardised(x, self.device)
         self.rows: Prepared | Tensor = standard
         self._reflectors = None
         count, columns = x.shape
@@ -40,10 +52,10 @@ class Design:
         """The float64 coefficients and intercepts on `x` of `weights` on `rows`, whose last column is the intercept."""
         slopes = weights[:, :-1]
         if self._reflectors is not None:
-            padded = torch.nn.functional.pad(slopes, (0, len(self._mean) - slopes.shape[1]))
+            padded = torch.nn.functional.pad(slopes, (0, self._standard.shape[1] - slopes.shape[1]))
             slopes = torch.ormqr(*self._reflectors, padded.T).T
-        coefficients = slopes.double() * self._gain
-        return coefficients, weights[:, -1] - coefficients @ self._mean.double()
+        coefficients, offsets = self._standard.in_original_units(slopes)
+        return coefficients, weights[:, -1] + offsets
 
 
 def _moments(x: Rows, device: torch.device) -> tuple[Tensor, Tensor]:

@@ -26,7 +26,8 @@ class Logistic:
     def __init__(
         self, design: Design, labels: np.ndarray, sample: np.ndarray | None = None, training: np.ndarray | None = None
     ) -> None:
-        self._design, self._classes = design, int(labels.max()) + 1
+        self._design, self._multilabel = design, labels.ndim == 2
+        self._classes = labels.shape[1] if self._multilabel else int(labels.max()) + 1
         whole = sample is None or len(sample) == len(labels)
         self._rows = design.rows if whole else design.rows[sample]
         self._positions = np.arange(len(labels)) if sample is None else sample
@@ -59,9 +60,12 @@ class Logistic:
         if start is None:
             counts = self._training.new_zeros(len(self._training), self._classes)
             start = counts.new_zeros(*counts.shape, self._rows.shape[1] + 1)
-            start[..., -1] = counts.index_add_(1, self._labels, self._training).clamp_min(1e-3).log()
+            if self._multilabel:
+                start[..., -1] = (self._training @ self._labels / self._training.sum(1, keepdim=True)).logit(1e-5)
+            else:
+                start[..., -1] = counts.index_add_(1, self._labels, self._training).clamp_min(1e-3).log()
         # scikit-learn fits two classes with one vector w. Here they get w/2 and -w/2, which halves the penalty.
-        evaluate = partial(self._evaluate, penalty=(2 if self._classes == 2 else 1) / strength)
+        evaluate = partial(self._evaluate, penalty=(2 if self._classes == 2 and not self._multilabel else 1) / strength)
         point, converged = minimize(evaluate, evaluate(start), tolerance, floor=0.01 * len(self._labels))
         self.converged &= converged
         return point.at
@@ -82,20 +86,16 @@ class Logistic:
         elif self._design.triangular and len(self._labels) > 512:
             step = 256  # short blocks skip most of the zeros
         for span, block in row_blocks(self._rows, weights.device, rows=step):
-            training, labels = self._training[:, None, span], self._labels[span].expand(fits, 1, -1)
+            training, labels = self._training[:, None, span], self._labels[span]
             used = slice(self._positions[span.stop - 1] + 1 if self._design.triangular else None)
             logits = torch.addmm(intercepts, slopes[:, used], block[:, used].T).view(fits, classes, -1)
-            # The floor keeps probabilities out of the subnormal range, where products are many times slower.
-            own = logits.sub_(logits.amax(1, keepdim=True)).gather(1, labels)
-            odds = logits.clamp_min_(-40).exp_()
-            # Summing the rivals apart keeps the loss and gradient of confident rows from rounding to zero.
-            rivals = odds.scatter_(1, labels, 0).sum(1, keepdim=True)
-            value += ((rivals + own.expm1()).log1p_().sub_(own) * training).sum()
-            share = training / (rivals + own.exp())
-            residuals = odds.scatter_(1, labels, -rivals).mul_(share)
+            losses, residuals = (_sigmoid if self._multilabel else _softmax)(logits, labels)
+            value += (losses * training).sum()
+            size = residuals.abs()
+            curvature += ((size - size.square()) * training).sum(2)
+            residuals *= training
             slope_gradient[:, used].addmm_(residuals.view(fits * classes, -1), block[:, used])
             intercept_gradient += residuals.sum(2)
-            curvature += residuals.abs_().sum(2) - residuals.square_().sum(2)
         gradient = torch.cat([slope_gradient.view(fits, classes, -1), intercept_gradient[..., None]], 2)
         return Point(weights, value.item(), gradient, partial(self._precondition, curvature.view(-1, 1), penalty))
 
@@ -107,3 +107,17 @@ class Logistic:
         along = (flat[:, :-1] @ design.axes.T).mul_(1 / (curvature * design.variances + penalty) - beyond)
         slopes = (flat[:, :-1] * beyond).addmm_(along, design.axes)
         return torch.cat([slopes, flat[:, -1:] / curvature], 1).view(vector.shape)
+
+
+def _softmax(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    labels = labels.expand(len(logits), 1, -1)
+    own = logits.sub_(logits.amax(1, keepdim=True)).gather(1, labels)
+    odds = logits.clamp_min_(-40).exp_()
+    rivals = odds.scatter_(1, labels, 0).sum(1, keepdim=True)
+    return (rivals + own.expm1()).log1p_().sub_(own), odds.scatter_(1, labels, -rivals).div_(rivals + own.exp())
+
+
+def _sigmoid(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    signs = 1 - 2 * labels.T
+    against = logits.mul_(signs).clamp_min_(-40)
+    return torch.nn.functional.softplus(against), against.sigmoid_().mul_(signs)

@@ -27,7 +27,7 @@ def top_k(
     Of rows with the same similarity the first comes first. A gallery row in the query's group is left out, and a slot
     that cannot be filled holds -inf and -1.
     """
-    best, exclude = Best(queries.shape[0], k, device), _same_group(query_groups, gallery_groups)
+    best, exclude = Best(queries.shape[0], k, device), same_group(query_groups, gallery_groups)
     if not _search_pruned(queries, gallery, best, exclude, device, budget=0.8):
         _search_all(queries, gallery, best, exclude, device)
     return best.result()
@@ -36,7 +36,7 @@ def top_k(
 def top_k_within(x: Rows, k: int, *, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
     """`top_k` of a matrix against itself, with no row its own neighbour. At most half the product is computed."""
     best, positions = Best(x.shape[0], k, device), np.arange(x.shape[0])
-    if not _search_pruned(x, x, best, _same_group(positions, positions), device, budget=0.45):
+    if not _search_pruned(x, x, best, same_group(positions, positions), device, budget=0.45):
         for rows, columns, scores in cosine_tiles(x, device):
             best.offer(rows, columns.start, scores)
             if rows != columns:
@@ -71,7 +71,7 @@ def _search_all(queries: Rows, gallery: Rows, best: Best, exclude: Exclude, devi
                 best.offer(rows, columns.start, exclude(scores, rows, columns))
 
 
-def _same_group(query_groups: np.ndarray | None, gallery_groups: np.ndarray | None) -> Exclude:
+def same_group(query_groups: np.ndarray | None, gallery_groups: np.ndarray | None) -> Exclude:
     def exclude(scores: Tensor, rows: Any, columns: Any) -> Tensor:
         if query_groups is None or gallery_groups is None:
             return scores

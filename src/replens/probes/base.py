@@ -1,19 +1,21 @@
-"""What the three scikit-learn probes share: checked inputs, and classes whose names decide nothing."""
+"""What the classifiers share: checked inputs, and classes whose names decide nothing."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.class_weight import compute_class_weight
 from torch import Tensor
 
-from replens.compute.blocks import BLOCK_BYTES, row_blocks
-from replens.compute.device import pick_device
+from replens.core.errors import InputError
 from replens.core.features import Rows
-from replens.probes.inputs import checked_groups, checked_labels, checked_rows, positive
+from replens.probes.inputs import Matrix, checked_groups, checked_labels, new_rows, positive, training_rows
 from replens.probes.ranking import best_first
+from replens.probes.selection import Scoring, Trial
+
+ClassWeight = str | Mapping[object, float] | None
 
 
 class Probe(ClassifierMixin, BaseEstimator):
@@ -24,38 +26,56 @@ class Probe(ClassifierMixin, BaseEstimator):
 
     device: str | torch.device | None
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
+        """Each row's best class."""
         best = self.ranked(X, 1)[:, 0]
         return self.classes_[best]
 
-    def ranked(self, X: Any, depth: int = 5) -> np.ndarray:
+    def ranked(self, X: Matrix, depth: int = 5) -> np.ndarray:
         """For each row, positions in `classes_`, best first; -1 once no further class has any support."""
-        x = self._test_rows(X)
-        codes = np.empty((x.shape[0], positive("depth", depth, whole=True)), np.int64)
+        x = new_rows(self, X)
+        positions = np.empty((x.shape[0], positive("depth", depth, whole=True)), np.int64)
         for span, scores in self._score_blocks(x):
-            codes[span] = best_first(scores, depth)
-        return self._to_positions(codes)
+            positions[span] = self._best_positions(scores, depth)
+        return positions
 
     def _score_blocks(self, x: Rows) -> Iterator[tuple[slice, Tensor]]:
         """Blocks of scores, with a column for each code."""
         raise NotImplementedError
 
-    def _blocks(self, x: Rows, outputs: int, dtype: torch.dtype = torch.float32) -> Iterator[tuple[slice, Tensor]]:
-        rows = max(1, BLOCK_BYTES // (dtype.itemsize * max(x.shape[1], outputs)))
-        return row_blocks(x, pick_device(self.device), dtype, rows)
+    def _best_positions(self, scores: Tensor, depth: int) -> np.ndarray:
+        codes = best_first(scores, depth)
+        return np.where(codes < 0, -1, self._positions[codes])
 
-    def _training_data(self, X: Any, y: Any, groups: Any) -> tuple[Rows, np.ndarray, np.ndarray]:
+    def _by_position(self, by_code: np.ndarray) -> np.ndarray:
+        """Columns for each code, put in the order of `classes_`."""
+        return by_code[:, np.argsort(self._positions)]
+
+    def _training_data(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None) -> tuple[Rows, np.ndarray, np.ndarray]:
         """The rows, class codes and group codes. Sets `classes_` and empties `notes_`."""
-        x = checked_rows(self, X, fitting=True)
+        x = training_rows(self, X)
         codes, classes = checked_labels(y, x.shape[0])
         by_name = sorted(range(len(classes)), key=lambda code: (isinstance(classes[code], str), classes[code]))
         self.classes_, self._positions = classes[by_name], np.argsort(by_name)
         self.notes_: list[str] = []
         return x, codes, checked_groups(groups, x.shape[0])
 
-    def _test_rows(self, X: Any) -> Rows:
-        check_is_fitted(self)
-        return checked_rows(self, X, fitting=False)
+    def _class_weights(self, class_weight: ClassWeight, codes: np.ndarray) -> np.ndarray:
+        """The weight of each code."""
+        if class_weight is None:
+            return np.ones(len(self.classes_))
+        labels = self.classes_[self._positions[codes]]
+        try:
+            return compute_class_weight(class_weight, classes=self.classes_, y=labels)[self._positions]
+        except ValueError as error:
+            raise InputError(str(error)) from error
 
-    def _to_positions(self, codes: np.ndarray) -> np.ndarray:
-        return np.where(codes < 0, -1, self._positions[codes])
+    def _trial(self, codes: np.ndarray, chances: np.ndarray, weights: np.ndarray, scoring: Scoring | None) -> Trial:
+        """Judge probabilities by `scoring`, or else by accuracy. The smooth loss is the Brier score."""
+        shares = weights[codes] / weights[codes].mean()
+        own = chances[np.arange(len(codes)), codes]
+        brier = float(np.mean(shares * (np.einsum("ij,ij->i", chances, chances) - 2 * own + 1)))
+        if scoring is not None:
+            return Trial(*scoring(self._positions[codes], self._by_position(chances)), brier)
+        hits = shares * (chances.argmax(1) == codes)
+        return Trial(round(hits.mean(), 14), hits, brier)

@@ -6,38 +6,71 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from replens.compute.blocks import row_blocks
 from replens.compute.splits import appearance_codes
 from replens.core.errors import InputError, whole_number
 from replens.core.features import Rows
 
+Matrix = Rows | ArrayLike
 
-def checked_rows(probe: BaseEstimator, x: Any, *, fitting: bool) -> Rows:
-    """`x` as a finite matrix with the columns that `probe` was fitted on; for fitting, not a constant one."""
+
+def training_rows(probe: BaseEstimator, X: Matrix) -> Rows:
+    """`X` as a finite matrix whose rows differ. Sets the probe's `n_features_in_`."""
+    x = _validated(probe, X, fitting=True)
+    low, high = _finite_range(x)
+    if x.shape[0] > 1 and (high - low <= 1e-6 * high.abs()).all():
+        raise InputError(
+            f"The features are constant: all {x.shape[0]:,} images have the same ones, so no probe can tell them "
+            "apart. The model has collapsed, or the images are identical."
+        )
+    return x
+
+
+def new_rows(probe: BaseEstimator, X: Matrix) -> Rows:
+    """`X` as a finite matrix with the columns that `probe` was fitted on."""
+    check_is_fitted(probe)
+    x = _validated(probe, X, fitting=False)
+    _finite_range(x)
+    return x
+
+
+def _validated(probe: BaseEstimator, x: Matrix, *, fitting: bool) -> Rows:
     lazy = hasattr(x, "shape") and not (isinstance(x, np.ndarray | pd.DataFrame) or issparse(x))
-    if lazy and (len(x.shape) != 2 or x.shape[1] == 0):
-        raise InputError(f"Features must have the shape (images, columns), not {tuple(x.shape)}. Flatten each image's.")
+    if lazy and (len(np.shape(x)) != 2 or np.shape(x)[1] == 0):
+        raise InputError(f"Features must have the shape (images, columns), not {np.shape(x)}. Flatten each image's.")
     options = {"skip_check_array": True} if lazy else {"ensure_all_finite": False, "ensure_min_samples": int(fitting)}
     try:
-        x = validate_data(probe, x, reset=fitting, **options)
+        return validate_data(probe, x, reset=fitting, **options)
     except ValueError as error:
         raise InputError(str(error)) from error
+
+
+def _finite_range(x: Rows) -> tuple[torch.Tensor, torch.Tensor]:
     low, high = torch.full(x.shape[1:], torch.inf), torch.full(x.shape[1:], -torch.inf)
     for span, block in row_blocks(x):
         low, high = low.minimum(block.amin(0)), high.maximum(block.amax(0))
         if not (high - low).isfinite().all():
             row = span.start + int(block.isfinite().all(1).byte().argmin())
             raise InputError(f"Features must be finite in float32, but row {row} holds NaN or infinity. Leave it out.")
-    if fitting and x.shape[0] > 1 and (high - low <= 1e-6 * high.abs()).all():
-        raise InputError(
-            f"The features are constant: all {x.shape[0]:,} images have the same ones, so no probe can tell them "
-            "apart. The model has collapsed, or the images are identical."
-        )
-    return x
+    return low, high
+
+
+def checked_numbers(y: ArrayLike, count: int) -> np.ndarray:
+    """One finite number, or a row of them, for each image."""
+    if y is None:
+        raise InputError("A probe requires y to be passed, but the target y is None. Give one for each image.")
+    try:
+        numbers = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    if len(numbers) != count:
+        raise InputError(f"There are {count:,} rows of features but {len(numbers):,} targets. Give one for each row.")
+    return numbers
 
 
 def checked_labels(y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import as_tensor
+from replens.compute.blocks import as_tensor, row_blocks
 from replens.compute.cosines import unit_rows
 from replens.compute.device import pick_device
 from replens.compute.kmeans import BATCH_SIZE, closeness, fits_in_memory, kmeans, minibatch_kmeans
@@ -15,7 +15,7 @@ from replens.compute.prepared import Prepared
 from replens.core import registry
 from replens.core.features import Rows
 from replens.probes.base import Probe
-from replens.probes.inputs import checked_seed, positive
+from replens.probes.inputs import checked_seed, new_rows, positive
 from replens.probes.matching import match_clusters
 
 
@@ -67,7 +67,7 @@ class KMeansProbe(Probe):
 
     def assign(self, X: Any) -> np.ndarray:
         """Each row's nearest cluster."""
-        x = self._test_rows(X)
+        x = new_rows(self, X)
         clusters = np.empty(x.shape[0], np.int64)
         for span, scores in self._cluster_scores(x):
             clusters[span] = scores.argmax(1).cpu().numpy()
@@ -82,5 +82,5 @@ class KMeansProbe(Probe):
 
     def _cluster_scores(self, x: Rows) -> Iterator[tuple[slice, Tensor]]:
         centers = as_tensor(self.cluster_centers_, pick_device(self.device))
-        for span, block in self._blocks(x, max(len(centers), len(self.classes_))):
+        for span, block in row_blocks(x, centers.device, outputs=max(len(centers), len(self.classes_))):
             yield span, closeness(unit_rows(block, block.device), centers)

@@ -1,37 +1,44 @@
-"""Choosing k or C from predictions on held-out training images."""
+"""Choosing k, C or alpha from outputs on held-out training images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 VALIDATION_ROWS = 2_000
 
+# (truth, outputs) -> (value, influence). Higher is better, and the value's error is about the mean influence.
+Scoring = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray]]
+
 
 class Trial(NamedTuple):
-    """One setting's result: which held-out images it got right, and its Brier score."""
+    """One setting's result on the held-out images: its score, each image's influence on that, and a smooth loss."""
 
-    correct: np.ndarray
-    brier: float
+    value: float
+    influence: np.ndarray
+    loss: float
 
 
-def trial(probabilities: Tensor, labels: Tensor) -> Trial:
-    own = probabilities.gather(1, labels[:, None])[:, 0]
-    brier = (probabilities.square().sum(1) - 2 * own + 1).mean().item()
-    return Trial((probabilities.argmax(1) == labels).cpu().numpy(), brier)
+def squared_error_trial(truth: np.ndarray, outputs: np.ndarray, scoring: Scoring | None) -> Trial:
+    """The trial of numbers, or of each label's probability. Without `scoring` the mean squared error decides."""
+    loss = float(np.square(outputs - truth).mean())
+    if scoring is None:
+        return Trial(-loss, np.zeros(1), loss)
+    return Trial(*scoring(truth, outputs), loss)
 
 
 def choose(trials: Sequence[Trial]) -> int:
-    """The lowest Brier score among the settings within one paired standard error of the best accuracy.
+    """The lowest loss among the settings within one paired standard error of the best score.
 
-    On few images accuracy alone ties, or picks by the luck of one image; the Brier score is its smooth relative.
+    On few images a score such as accuracy ties, or turns on the luck of one image. A NaN score rules out nothing.
     """
-    best = max(trials, key=lambda each: (each.correct.sum(), -each.brier)).correct
-    close = [
-        i for i, (correct, _) in enumerate(trials) if best.sum() - correct.sum() <= np.sqrt((best != correct).sum())
-    ]
-    return min(close, key=lambda i: trials[i].brier)
+    best = max(trials, key=lambda trial: (np.nan_to_num(trial.value, nan=-np.inf), -trial.loss))
+    close = []
+    for position, trial in enumerate(trials):
+        error = np.linalg.norm(best.influence - trial.influence) / len(trial.influence)
+        if not best.value - trial.value > error + 1e-12:
+            close.append(position)
+    return min(close, key=lambda position: trials[position].loss)
 
 
 def can_validate(labels: np.ndarray, parts: np.ndarray) -> bool:
@@ -42,4 +49,4 @@ def can_validate(labels: np.ndarray, parts: np.ndarray) -> bool:
 
 
 def unvalidated(name: str, value: float) -> str:
-    return f"{name} = {value:g} was not tuned, because each class has only one training image or group."
+    return f"{name} = {value:g} was not tuned, because too few training images or groups can be held out."
