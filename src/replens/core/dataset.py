@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from replens.core import cells
 from replens.core.errors import unknown_name
 
 Framing = Literal["crop", "tiles", "squash", "pad"]
@@ -43,7 +44,7 @@ class Dataset:
     train_on: tuple[str, ...] | None = None
     """The splits that a benchmark's protocol trains on, where they are not all those besides the test split."""
     group: str | None = None
-    """The column whose values must stay on one side of any split that replens makes, unless the user names one."""
+    """The column whose values must stay on one side of any split that replens makes."""
     slices: tuple[str, ...] = ()
     """The columns that accuracy is reported by, unless the user names some."""
     factors: tuple[str, ...] = ()
@@ -54,6 +55,8 @@ class Dataset:
     """The columns that hold the target: several for a multi-label table."""
     label_source: str = ""
     """Where the labels came from, in words, such as `the column 'sex'` or `the folder names`."""
+    label_candidates: tuple[str, ...] = ()
+    """The columns that could be the target, where none was named and none is evident. No image then has a label."""
     notes: list[str] = field(default_factory=list)
     """What was decided while reading it, each as a sentence."""
     unread: list[str] = field(default_factory=list)
@@ -75,6 +78,11 @@ class Dataset:
         if len(matches) != 1:
             raise unknown_name(f"column of {self.name}", name, self.table.columns)
         return self.table[matches[0]]
+
+    def categories(self, name: str) -> pd.Series:
+        """The column with one spelling for each value: `1.0` is `1`, `rose` joins `Rose`, and `NA` is missing."""
+        column = self.column(name)
+        return column if column.name in ("id", "label") else cells.categories(column)
 
     def sides(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The splits to train on and to test on; no test split means that the dataset is cross-validated.

@@ -49,7 +49,12 @@ def folder(path: Path) -> Dataset:
         say(f"{path} has no class folders. If its labels are in {manifest.name}, give that file as the dataset.")
     ids = [name if name.isascii() else _printable(name) for name in names]
     missing = sorted(_printable(link) for below in whole.walk() for link in below.broken_links)
-    return make_dataset({"id": ids, "label": labels, "split": row_splits}, FileImages(path, names), missing=missing)
+    return make_dataset(
+        {"id": ids, "label": labels, "split": row_splits},
+        FileImages(path, names),
+        missing=missing,
+        label_source="the folder names",
+    )
 
 
 def _unwrapped(tree: Tree, classes: Collection[str] = ()) -> Tree:

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,34 +15,73 @@ from replens.core.errors import InputError, ReplensError, describe, unknown_name
 from replens.core.files import cache_dir
 from replens.core.registry import Entry
 from replens.datasets.archives import fetch
+from replens.datasets.groups import with_group
+from replens.datasets.labels import with_evident_label, with_labels
 from replens.datasets.manifest import from_frame
 from replens.datasets.objects import from_arrays, from_items, from_splits
 from replens.datasets.recognise import layout_of, locate
-from replens.datasets.table import relabelled
 from replens.datasets.tree import subfolders
 
+Options = dict[str, Any]
 
-def load_dataset(data: Any, *, name: str | None = None, label: str | None = None, **options: Any) -> Dataset:
+
+def load_dataset(
+    data: object,
+    *,
+    name: str | None = None,
+    label: str | Sequence[str] | None = None,
+    group: str | None = None,
+    base: Path | None = None,
+    **options: Any,
+) -> Dataset:
     """Read images with their labels, split and further columns. Pixels are read only when they are needed.
 
-    `data` is a path (a folder, a manifest, Parquet), `layout:PATH` or a registered name, each with an optional
-    `name=` in front; or a `Dataset`, a torch dataset, a DataFrame of paths, `(images, labels)`, or a dict of those by
-    split. `label` picks the column to classify, and `options` go to the layout's loader.
+    Parameters
+    ----------
+    data
+        A path (a folder, a table, a container, one image), `layout:PATH` or a registered name, each with an optional
+        `name=` in front; or a `Dataset`, a torch dataset, a DataFrame, `(images, labels)`, or a dict of those by split.
+    name
+        The name to show.
+    label
+        The column that holds the target, or several 0/1 columns. By default, the evident one.
+    group
+        The column whose images must stay together, or "" for none. By default, an evident source such as a patient.
+    base
+        The folder that relative paths in `data` and `root` start from. By default, the working folder.
+    **options
+        The layout's own options, such as `root` and `image_column`.
+
+    Returns
+    -------
+    Dataset
+        Its `label_source` and `notes` say how it was read.
+
+    Examples
+    --------
+    >>> load_dataset("shapes", images=60, label="colour").label_source
+    "the column 'colour'"
     """
-    dataset = (
-        _from_text(os.fspath(data), options) if isinstance(data, str | os.PathLike) else _from_object(data, options)
-    )
-    if label is not None:
-        dataset = relabelled(dataset, label)
+    dataset = _read_any(data, options, base)
+    is_new = dataset is not data
+    columns = [label] if isinstance(label, str) else list(label or ())
+    if columns:
+        dataset = with_labels(dataset, columns)
+    elif is_new:
+        dataset = with_evident_label(dataset)
+    dataset = with_group(dataset, group, search=is_new)
     return dataset if name is None else replace(dataset, name=name)
 
 
-def _from_object(data: Any, options: dict[str, Any]) -> Dataset:
+def _read_any(data: object, options: Options, base: Path | None) -> Dataset:
+    """The images and their table, before a target and groups are chosen."""
+    if isinstance(data, str | os.PathLike):
+        return _from_text(os.fspath(data), options, base)
     if isinstance(data, pd.DataFrame):
         _check_options(from_frame, 1, options, "a DataFrame")
-        return from_frame(data, **options)
+        return from_frame(data, **options | {"root": _absolute(options.get("root") or ".", base)})
     if isinstance(data, Mapping):
-        return from_splits(data, lambda part: load_dataset(part, **options))
+        return from_splits(data, lambda part: _read_any(part, options, base))
     if options:
         raise InputError(f"A {type(data).__name__} takes no options, but {next(iter(options))!r} was given.")
     if isinstance(data, Dataset):
@@ -59,27 +98,40 @@ def _from_object(data: Any, options: dict[str, Any]) -> Dataset:
     )
 
 
-def _from_text(text: str, options: dict[str, Any]) -> Dataset:
+def _from_text(text: str, options: Options, base: Path | None) -> Dataset:
     if not text:
         raise InputError("The dataset's path is empty. Give a folder, a manifest or a name such as 'shapes'.")
-    if os.path.exists(path := _absolute(text)):  # noqa: PTH110 (Path.exists raises on an overlong name)
-        return replace(_read(None, path, options), source=str(path))
+    path = _absolute(text, base)
+    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
+        return replace(_read(None, path, _with_root(options, path, base)), source=str(path))
     name, equals, rest = text.partition("=")
     if equals and name and not {"/", os.sep} & set(name):
-        return replace(_from_text(rest, options), name=name)
+        return replace(_from_text(rest, options, base), name=name)
     if text in registry.datasets:
         return replace(_read(registry.datasets.entry(text), None, options), source=text)
     layout, colon, rest = text.partition(":")
     if colon and len(layout) > 1 and not {"/", os.sep} & set(layout) and not rest.startswith("//"):
-        entry, path = registry.datasets.entry(layout), _absolute(rest)
+        entry, path = registry.datasets.entry(layout), _absolute(rest, base)
         if not path.exists():
             raise _no_such_path(rest, path)
-        return replace(_read(entry, path, options), source=f"{layout}:{path}")
+        return replace(_read(entry, path, _with_root(options, path, base)), source=f"{layout}:{path}")
     raise _no_such_path(text, path)
 
 
-def _absolute(text: str) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 (drops `..` but keeps links)
+def _absolute(text: str | Path, base: Path | None) -> Path:
+    return Path(os.path.abspath(Path(base or ".", os.path.expanduser(text))))  # noqa: PTH100, PTH111 (keeps links)
+
+
+def _with_root(options: Options, path: Path, base: Path | None) -> Options:
+    """A relative `root` may start at `base`, beside the table, or at the working folder, in that order."""
+    if options.get("root") is None:
+        return options
+    beside = path if path.is_dir() else path.parent
+    tried = [_absolute(options["root"], start) for start in ([base, beside] if base else [beside, None])]
+    for root in tried:
+        if root.is_dir():
+            return options | {"root": root}
+    raise InputError(f"The root {tried[0]} is not a folder. Give the folder of the images with --root (root=).")
 
 
 def _no_such_path(text: str, path: Path) -> InputError:
@@ -88,7 +140,7 @@ def _no_such_path(text: str, path: Path) -> InputError:
     return InputError(f"There is no file or folder {path}. {hint}")
 
 
-def _read(entry: Entry | None, path: Path | None, options: dict[str, Any]) -> Dataset:
+def _read(entry: Entry | None, path: Path | None, options: Options) -> Dataset:
     """Run the named loader, or the one that recognises `path`."""
     given = path
     try:
@@ -108,7 +160,7 @@ def _read(entry: Entry | None, path: Path | None, options: dict[str, Any]) -> Da
     name = entry.name
     if given is not None and entry.properties.get("general"):
         name = (given.name if given.is_dir() else given.stem) or name
-    return replace(load_dataset(loaded), name=name, layout=entry.name)
+    return replace(_read_any(loaded, {}, None), name=name, layout=entry.name)
 
 
 def _recognised(path: Path) -> tuple[Entry, Path]:
@@ -122,7 +174,7 @@ def _recognised(path: Path) -> tuple[Entry, Path]:
     )
 
 
-def _call(entry: Entry, path: Path | None, options: dict[str, Any]) -> Any:
+def _call(entry: Entry, path: Path | None, options: Options) -> object:
     """A loader gets a path if its first parameter is called `path`; its other parameters are the options."""
     parameters = inspect.signature(entry.value).parameters
     takes_path = next(iter(parameters), None) == "path"
@@ -134,7 +186,7 @@ def _call(entry: Entry, path: Path | None, options: dict[str, Any]) -> Any:
     return entry.value(**options) if path is None else entry.value(path, **options)
 
 
-def _check_options(loader: Callable[..., Any], skipped: int, options: dict[str, Any], owner: str) -> None:
+def _check_options(loader: Callable[..., object], skipped: int, options: Options, owner: str) -> None:
     parameters = list(inspect.signature(loader).parameters.values())[skipped:]
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         return

@@ -9,10 +9,10 @@ import pandas as pd
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing, unknown_name
-from replens.core.progress import say
 from replens.datasets.index import listed_files
+from replens.datasets.names import places
 from replens.datasets.spreadsheet import read_csv
-from replens.datasets.table import PATH_NAMES, columns_called, places, standard_columns
+from replens.datasets.table import PATH_NAMES, columns_called, standard_columns
 from replens.datasets.tree import is_image
 
 
@@ -43,11 +43,7 @@ def from_frame(frame: pd.DataFrame, *, root: str | Path = ".", image_column: str
     inside = f"{root.as_posix()}/"
     names = (posixpath.normpath(str(path).replace("\\", "/")).removeprefix(inside) for path in paths.tolist())
     columns["id"] = [name if name.isascii() else _as_on_disk(root, name) for name in names]
-    dataset = listed_files(root, columns)
-    classes = pd.Series(dataset.table["label"].dropna().unique(), dtype=object)
-    if len(alike := classes[classes.str.lower().duplicated(keep=False)]):
-        say(f"Labels that differ only in letter case are different classes: {listing(sorted(alike, key=str.lower))}.")
-    return dataset
+    return listed_files(root, columns)
 
 
 def _path_column(frame: pd.DataFrame) -> str:

@@ -1,0 +1,60 @@
+"""What a table's cells mean, when one value is spelt in several ways."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+import pandas as pd
+
+_NO_VALUE = {"", "?", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NAN", "<NA>", "NaT", "\\N"}
+_SPREADSHEET_ERRORS = {"#N/A", "#NA", "#NULL!", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}
+_NO_NUMBER = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "na", "n.a.", "none", "missing", "inf", "-inf"}
+# `007` and `24e71` are codes, not numbers.
+_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]\d{1,3})?")
+_INITIALS = {"m", "f"}, {"y", "n"}, {"t", "f"}, {"l", "r"}
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def categories(column: pd.Series) -> pd.Series:
+    """A text column with one spelling for each value, and with words such as `NA` missing."""
+    typed = {cell: cell.strip() for cell in column.dropna().unique().tolist()}
+    given = {cell: text for cell, text in typed.items() if text not in _NO_VALUE and text not in _SPREADSHEET_ERRORS}
+    numbers = {cell: _shortest(text) for cell, text in given.items() if is_number(text)}
+    words = [text for cell, text in given.items() if cell not in numbers]
+    if len(set(numbers.values())) > 1 and all(word.lower() in _NO_NUMBER for word in words):
+        return respelt(column, numbers)
+    return in_one_case(respelt(column, given | numbers))
+
+
+def in_one_case(column: pd.Series) -> pd.Series:
+    """`Rose` and `rose` under the commoner spelling. Single letters stay apart, as handwritten `a` and `A` must."""
+    spellings = column.dropna().unique().tolist()
+    folded = {text.casefold() for text in spellings}
+    if len(folded) in (1, len(spellings)):
+        return column
+    counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    commonest: dict[str, str] = {}
+    chosen = {}
+    for text in counts.index.tolist():
+        key = text.casefold() if len(text) > 1 or folded in _INITIALS else text
+        chosen[text] = commonest.setdefault(key, text)
+    return respelt(column, chosen)
+
+
+def respelt(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
+    """The column with each cell replaced by its spelling, and missing where it has none."""
+    result = column.map(spellings)
+    return result.astype(str).where(result.notna())
+
+
+def has_fractions(values: Iterable[str]) -> bool:
+    return any("." in value and is_number(value) for value in values)
+
+
+def _shortest(number: str) -> str:
+    text = format(Decimal(number), "f")
+    text = text.rstrip("0").rstrip(".") if "." in text else text
+    return "0" if text == "-0" else text

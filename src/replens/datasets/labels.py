@@ -1,0 +1,228 @@
+"""Which columns hold the target, and what their cells mean."""
+
+import ast
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from replens.core.cells import categories, is_number, respelt
+from replens.core.dataset import Dataset
+from replens.core.errors import InputError, listing
+from replens.datasets.groups import source_rank
+from replens.datasets.names import as_flags, plain, shown, vocabulary, words
+from replens.datasets.splits import split_in, standard_split
+from replens.datasets.table import free_name
+from replens.datasets.tree import is_image
+
+FOLDER_COLUMN = "folder"
+# These say "label" outright, so they win over a column with an unfamiliar name.
+_LABELS = vocabulary("label labels class classes classname classid classlabel labelname labelid target groundtruth gt")
+_LIKELY = vocabulary(
+    "y category categories dx diagnosis diagnoses disease condition finding findings pathology species breed variety "
+    "grade tags classification"
+)
+# Recorded beside a label more often than as one.
+_ATTRIBUTES = vocabulary("age sex gender localization localisation location view projection position laterality")
+_BOOKKEEPING = vocabulary(
+    "path filepath file filename url uri width height xmin xmax ymin ymax bbox date time timestamp datetime fold kfold "
+    "split site hospital center centre scanner camera device dataset source license licence author photographer "
+    "note notes comment comments caption description prediction predicted confidence index idx unnamed frame mask "
+    "md sha hash checksum format"
+)
+
+
+def with_labels(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    """The dataset with these columns as its target. An earlier label stays, as `original_label` if need be."""
+    names = list(dict.fromkeys(_column_name(dataset, name) for name in names))
+    if names == ["label"] and dataset.label_source:
+        return dataset
+    table = dataset.table.copy()
+    earlier = table["label"]
+    if names != ["label"] and earlier.notna().any() and not _is_kept(dataset):
+        kept = free_name(table, "label")
+        table[kept] = earlier
+        names = [kept if name == "label" else name for name in names]
+    if len(names) > 1:
+        return _with_several(replace(dataset, table=table), names)
+    typed = table[names[0]]
+    if typed.isna().all():
+        raise InputError(f"The column {shown(names[0])} is empty. Name another with --label (label=).")
+    is_folder = words(names[0]) == [FOLDER_COLUMN]  # a folder may be called NA
+    table["label"] = table[names[0]] = typed if is_folder else _targets(typed, table["split"])
+    return replace(
+        dataset,
+        table=table,
+        label_columns=(names[0],),
+        label_source=f"the column {shown(names[0])}",
+        label_candidates=(),
+        notes=[*dataset.notes, *_changes(typed, table["label"])],
+    )
+
+
+def with_evident_label(dataset: Dataset) -> Dataset:
+    """The dataset with its table's evident target; or unlabelled, with the columns that might be it."""
+    if dataset.label_source or dataset.label_candidates:
+        return dataset
+    table = dataset.table
+    if dataset.official:
+        return replace(dataset, label_source="the benchmark's own labels")
+    if table["label"].notna().any():
+        return with_labels(dataset, ["label"])
+    candidates = plausible_labels(table)
+    chosen = evident_labels(table, candidates)
+    if not chosen:
+        return replace(dataset, label_candidates=tuple(candidates))
+    if len(chosen) > 1:
+        ones = pd.DataFrame({name: as_flags(categories(table[name])) for name in chosen}).dropna() == "1"
+        if (ones.sum(axis=1) == 1).all():
+            classes = ones.idxmax(axis=1)
+            labels = classes[~classes.str.fullmatch("unlabell?ed", case=False)]
+            source = f"the one-hot columns {listing(map(repr, chosen))}"
+            return replace(dataset, table=table.assign(label=labels), label_source=source)
+    return with_labels(dataset, chosen)
+
+
+def plausible_labels(table: pd.DataFrame) -> list[str]:
+    """The columns that could be a target. Of two that name the same classes, the one in words."""
+    names = [name for name in table.columns.drop(["id", "label", "split"]) if _is_plausible(table[name])]
+    for name in list(names):
+        others = [other for other in names if other != name]
+        is_code = (is_label_name(name) or "id" in words(name)) and _is_numeric(table[name])
+        if is_code and any(
+            same_classes(table[name], table[other]) and not _is_numeric(table[other]) for other in others
+        ):
+            names.remove(name)
+    return names
+
+
+def evident_labels(table: pd.DataFrame, candidates: list[str]) -> list[str]:
+    """The one column that must be the target, or a block of 0/1 columns; none if there is a choice to make."""
+    named = [name for name in candidates if is_label_name(name)]
+    rivals = [name for name in candidates if name not in named and not is_attribute(name, named)]
+    if len(named) == 1 and (plain(named[0]) in _LABELS or not rivals):
+        return named
+    if len(candidates) == 1:
+        return candidates
+    block = [name for name in candidates if name in named or name in rivals]
+    if len(block) > 1 and all(as_flags(categories(table[name])) is not None for name in block):
+        # Beside a block of classes, a class may be called `camera` or `file`.
+        flags = [name for name in table.columns.drop(["id", "label", "split"]) if as_flags(table[name]) is not None]
+        wider = [name for name in table if name in block or (name in flags and not _marks_a_split(name))]
+        is_one_hot = ((table[wider].apply(lambda column: as_flags(categories(column))) == "1").sum(axis=1) == 1).all()
+        return wider if is_one_hot else block
+    return []
+
+
+def is_label_name(name: str) -> bool:
+    parts = [word for word in words(name) if word not in ("id", "name", "code", "idx", "index")]
+    return plain(name) in _LABELS or (bool(parts) and parts[-1] in _LABELS | _LIKELY)
+
+
+def is_attribute(name: str, labels: Sequence[str] = ()) -> bool:
+    """Whether a column describes the subject, as `age` does, or qualifies a label, as `dx_type` does `dx`."""
+    return bool(_ATTRIBUTES & set(words(name))) or any(words(name)[:-1] == words(label) for label in labels)
+
+
+def same_classes(first: pd.Series, second: pd.Series) -> bool:
+    """Whether two columns divide the rows that they both fill in the same way."""
+    pairs = pd.DataFrame({"first": first, "second": second}).dropna().drop_duplicates()
+    return len(pairs) > 0 and pairs["first"].is_unique and pairs["second"].is_unique
+
+
+def _is_plausible(column: pd.Series) -> bool:
+    name, values = str(column.name), column.dropna().unique()
+    if not len(values) or any(map(is_image, values[:5])):
+        return False
+    if is_label_name(name):
+        return True
+    if _BOOKKEEPING & set(words(name)) or source_rank(name) is not None or words(name)[-1:] in (["id"], ["uid"]):
+        return False
+    if as_flags(column) is not None:
+        return not _marks_a_split(name)
+    if len(values) == 1 or all(map(split_in, values[:20])) or plain(name) in ("partition", "set", "subset"):
+        return False
+    return len(values) < column.count() or (_is_numeric(column) and plain(name) not in ("image", "img", "name"))
+
+
+def _marks_a_split(name: str) -> bool:
+    return split_in(name) is not None and (len(words(name)) > 1 or standard_split(name) != "train")
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return all(map(is_number, categories(column.head(1000)).dropna().unique()))
+
+
+def _column_name(dataset: Dataset, name: str) -> str:
+    return "original_id" if name == "id" and "original_id" in dataset.table else str(dataset.column(name).name)
+
+
+def _is_kept(dataset: Dataset) -> bool:
+    """Whether other columns tell what the label is."""
+    table = dataset.table
+    return dataset.label_columns != ("label",) or any(
+        table["label"].equals(table[name]) for name in table.columns.drop("label")
+    )
+
+
+def _with_several(dataset: Dataset, names: list[str]) -> Dataset:
+    """Columns of yes and no become 1 and 0, and `label` gives each row's values together."""
+    table = dataset.table
+    for name in names:
+        values = categories(table[name])
+        flags = as_flags(values)
+        table[name] = values if flags is None else flags
+    together = table[names[0]].str.cat([table[name] for name in names[1:]], sep=",")
+    source = f"the columns {listing(map(shown, names), 8)}"
+    return replace(
+        dataset,
+        table=table.assign(label=together),
+        label_columns=tuple(names),
+        label_source=source,
+        label_candidates=(),
+    )
+
+
+def _targets(typed: pd.Series, splits: pd.Series) -> pd.Series:
+    """One spelling for each value, lists as JSON, and -1 missing where it stands for no label."""
+    labels = categories(typed)
+    values = set(labels.dropna().unique().tolist())
+    if "-1" in values and all(value.isdigit() for value in values - {"-1"}):
+        marked = labels == "-1"
+        fills_a_split = splits.notna().any() and not set(splits[marked]) & set(splits[~marked])
+        if fills_a_split or values - {"-1", "0", "1"}:
+            return labels.mask(marked)
+    lists = _as_lists(values, str(typed.name))
+    return (
+        respelt(labels, {text: json.dumps(items, ensure_ascii=False) for text, items in lists.items()})
+        if lists
+        else labels
+    )
+
+
+def _as_lists(values: set[str], name: str) -> dict[str, list]:
+    """Each value's items, if the column holds lists such as `['rust', 'miner']` or `rust|miner`."""
+    if all(value.startswith("[") and value.endswith("]") for value in values):
+        try:
+            return {value: list(ast.literal_eval(value)) for value in values}
+        except (ValueError, SyntaxError, TypeError):
+            return {}
+    for separator in "|;, " if plain(name) in ("labels", "tags") else "|;,":
+        lists = {value: [item.strip() for item in value.split(separator)] for value in values}
+        joined = set().union(*(items for items in lists.values() if len(items) > 1))
+        if len(joined & values) > len(joined) / 2 and not (separator == "," and all(map(str.isdigit, joined))):
+            return lists
+    return {}
+
+
+def _changes(typed: pd.Series, labels: pd.Series) -> list[str]:
+    """What was made of cells that are not plain labels."""
+    notes = []
+    dropped = typed[typed.notna() & labels.isna()]
+    if len(dropped):
+        notes.append(f"{len(dropped):,} images marked {listing(map(repr, dropped.unique()))} are unlabelled.")
+    merged = typed.nunique() - dropped.nunique() - labels.nunique()
+    if merged:
+        notes.append(f"Labels spelt in two ways, as 1 and 1.0 or Rose and rose are, count as one ({merged:,} merged).")
+    return notes

@@ -1,0 +1,47 @@
+"""The names of columns and folders, whatever their letter case and punctuation."""
+
+import re
+
+import pandas as pd
+
+from replens.core.errors import listing
+
+
+def words(name: str) -> list[str]:
+    """The words of a name in lower case, without its numbers: `TrainImages_2` is `train` and `images`."""
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return re.findall(r"[^\W\d_]+", parted.lower())
+
+
+def plain(name: str) -> str:
+    """A name's letters and digits in lower case: `File Name` is `filename`."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def vocabulary(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def shown(column: str) -> str:
+    """A column's name in a message, as the user typed it."""
+    return repr("id" if column == "original_id" else column)
+
+
+def places(rows: pd.Series) -> str:
+    """Where a mask is true, for a message: `line 4, 9` in a file, `row 2, 7` otherwise."""
+    return f"{rows.index.name or 'row'} {listing(rows.index[rows.to_numpy()])}"
+
+
+_YES = vocabulary("1 1.0 true t yes y")
+_NO = vocabulary("0 0.0 false f no n")
+
+
+def as_flags(column: pd.Series) -> pd.Series | None:
+    """A column of yes and no, in any usual spelling, as "1" and "0"; None if it holds anything else."""
+    values = column.dropna().unique()
+    if not 0 < len(values) <= len(_YES | _NO):
+        return None
+    spelt = {value: value.lower() for value in values}
+    if set(spelt.values()) - _YES - _NO and set(spelt.values()) != {"-1", "1"}:
+        return None
+    return column.map({value: "1" if text in _YES else "0" for value, text in spelt.items()})
