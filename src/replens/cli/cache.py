@@ -16,7 +16,7 @@ def info() -> None:
     """Show where the cache is and what it holds."""
     typer.echo(f"The cache is in {cache_dir()}; REPLENS_CACHE moves it.")
     sizes = pruning.sizes()
-    lines = [(part, megabytes(size), pruning.PARTS[part]) for part, size in sizes.items()]
+    lines = [(part, megabytes(size), pruning.HOLDS[part]) for part, size in sizes.items()]
     print_table((), [*lines, ("total", megabytes(sum(sizes.values())), "")])
 
 

@@ -14,10 +14,10 @@ def fingerprint(*parts: object) -> str:
 
 
 @cache
-def code_fingerprint() -> str:
-    """A key for this copy of replens, so that stored results never outlive the code that made them."""
-    package = Path(__file__).parents[1]
-    files = sorted(path for path in package.rglob("*.*") if path.suffix != ".pyc" and path.is_file())
+def code_fingerprint(part: str = "") -> str:
+    """A key for this copy of replens, or for one of its folders or files."""
+    root = Path(__file__).parents[1] / part
+    files = sorted(path for path in [root, *root.rglob("*.*")] if path.suffix != ".pyc" and path.is_file())
     return fingerprint([digest(path.read_bytes()) for path in files])
 
 

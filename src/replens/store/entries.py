@@ -1,22 +1,38 @@
 """The entries of the cache. Each has a kind, and a key made of its inputs and the code that computed it."""
 
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import IO
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from replens.core.files import atomic, cache_dir
-from replens.core.hashing import code_fingerprint, fingerprint
+from replens.core.files import atomic, cache_dir, mark_used
+from replens.core.hashing import fingerprint
+from replens.store.kinds import version_of
 from replens.store.shards import ShardStore
 
 Arrays = dict[str, np.ndarray]
 
 
 def path(kind: str, key: object, suffix: str = "") -> Path:
-    """Where the entry lies. It need not exist yet."""
-    return cache_dir(kind, fingerprint(key, code_fingerprint()) + suffix)
+    """Where the entry lies. It need not exist yet. Asking counts as a use, which keeps it from being pruned."""
+    entry = cache_dir(kind, signed(fingerprint(key, version_of(kind))) + suffix)
+    mark_used(entry)
+    return entry
+
+
+def signed(name: str) -> str:
+    """The name with check digits, by which pruning tells an entry from any file of the user's."""
+    return f"{name}-{fingerprint('replens', name)[:8]}"
+
+
+def scratch_file() -> IO[bytes]:
+    """A nameless file that goes with the process. The system's temporary folder is often kept in memory."""
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryFile(dir=cache_dir())
 
 
 def rows(kind: str, key: object) -> ShardStore:

@@ -4,19 +4,24 @@ A shard is two NumPy arrays in one file, the keys and then the rows, and is name
 Shards appear by atomic rename and never change, so any number of processes can share a folder without locks.
 """
 
-import os
+import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
+from typing import BinaryIO
 
 import numpy as np
 import xxhash
 
-from replens.core.files import atomic
+from replens.core.files import atomic, mark_used
 
 _MERGED_BYTES = 128 << 20
-_DAMAGE = (ValueError, EOFError, SyntaxError, TypeError, MemoryError, TokenError)
+_MAPPED_BYTES = 4 << 20
+"""Smaller shards are read whole, since they are many and each mapping holds a file open."""
+_FEW_SHARDS = 8
+_DAMAGE = (ValueError, EOFError, SyntaxError, TypeError, OverflowError, TokenError)
 _verified: set[tuple[Path, int, int]] = set()
 
 
@@ -47,9 +52,13 @@ class ShardStore:
         """Store one row for each key, as a new shard."""
         arrays = np.ascontiguousarray(keys, np.uint64), np.ascontiguousarray(rows).reshape(len(keys), -1)
         path = self.folder / f"{_checksum(*arrays)}.shard"
-        with atomic(path) as scratch, scratch.open("wb") as file:
-            for array in arrays:
-                np.save(file, array)
+        try:
+            with atomic(path) as scratch, scratch.open("wb") as file:
+                for array in arrays:
+                    np.save(file, array)
+        except PermissionError:  # Windows does not replace a mapped file, but one of this name holds these very rows
+            if not path.exists():
+                raise
         return path
 
     def find(self, keys: np.ndarray) -> Found:
@@ -57,6 +66,7 @@ class ShardStore:
         wanted, inverse = np.unique(keys, return_inverse=True)
         block, row = np.full(len(wanted), -1, np.int32), np.zeros(len(wanted), np.int64)
         blocks: list[np.ndarray] = []
+        damaged = []
         for path in sorted(self.folder.glob("*.shard")) if len(wanted) else []:
             try:
                 held, rows = _open(path)
@@ -69,34 +79,56 @@ class ShardStore:
             except FileNotFoundError:  # another process merged it into a shard that this listing lacks
                 return self.find(keys)
             except _DAMAGE:
-                path.unlink(missing_ok=True)
-        with suppress(OSError):  # records the use, for pruning; a cache may be empty or read-only
-            os.utime(self.folder)
+                damaged.append(path)
+        _remove(damaged)
+        mark_used(self.folder)
         return Found(blocks, block[inverse], row[inverse])
 
     def compact(self) -> None:
         """Merge small shards once there are many, so that a large store is a few memory maps."""
-        merging: dict[Path, tuple[np.ndarray, np.ndarray]] = {}
         with suppress(FileNotFoundError, *_DAMAGE):  # another process is merging too, or `find` will clear the damage
-            small = [path for path in self.folder.glob("*.shard") if path.stat().st_size < _MERGED_BYTES // 2]
-            for path in small if len(small) > 8 else []:
-                merging[path] = _open(path)
-                _verify(path, *merging[path])
-                if sum(rows.nbytes for _, rows in merging.values()) >= _MERGED_BYTES or path == small[-1]:
-                    merged = self.add(*(np.concatenate(arrays) for arrays in zip(*merging.values(), strict=True)))
-                    for source in set(merging) - {merged}:
-                        source.unlink()
-                    merging = {}
+            sizes = {path: path.stat().st_size for path in self.folder.glob("*.shard")}
+            small = [path for path, size in sizes.items() if size < _MERGED_BYTES // 2]
+            if len(small) <= _FEW_SHARDS:
+                return
+            group = np.cumsum([sizes[path] for path in small]) // _MERGED_BYTES
+            for number in np.unique(group):
+                sources = [small[at] for at in np.flatnonzero(group == number)]
+                merged = self._merge(sources)
+                _remove(path for path in sources if path != merged)
+
+    def _merge(self, sources: list[Path]) -> Path:
+        """The sources are no longer mapped once this returns, so that Windows can delete them."""
+        shards = [_open(path) for path in sources]
+        for path, shard in zip(sources, shards, strict=True):
+            _verify(path, *shard)
+        keys, rows = (np.concatenate(arrays) for arrays in zip(*shards, strict=True))
+        unique, first = np.unique(keys, return_index=True)
+        return self.add(unique, rows[first])
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    """Windows refuses while any process has a shard mapped. It then stays, harmlessly, until the next merge."""
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
 
 
 def _open(path: Path) -> tuple[np.ndarray, np.ndarray]:
     with path.open("rb") as file:
-        keys = np.lib.format.read_array(file)
-        np.lib.format.read_magic(file)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-        if np.prod(shape) * dtype.itemsize < 1 << 22:  # each mapping holds a file open, and small shards are many
-            return keys, np.fromfile(file, dtype).reshape(shape)
-        return keys, np.memmap(path, dtype, "r", file.tell(), shape)
+        return _next_array(file, path, mapped=False), _next_array(file, path, mapped=True)
+
+
+def _next_array(file: BinaryIO, path: Path, mapped: bool) -> np.ndarray:
+    """The size is checked before any memory is asked for, so a `MemoryError` never means damage."""
+    np.lib.format.read_magic(file)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    size = math.prod(shape) * dtype.itemsize
+    if file.tell() + size > path.stat().st_size:
+        raise ValueError(f"{path} is cut short")
+    if mapped and size >= _MAPPED_BYTES:
+        return np.memmap(path, dtype, "r", file.tell(), shape)
+    return np.fromfile(file, dtype, math.prod(shape)).reshape(shape)
 
 
 def _verify(path: Path, keys: np.ndarray, rows: np.ndarray) -> None:
@@ -109,7 +141,7 @@ def _verify(path: Path, keys: np.ndarray, rows: np.ndarray) -> None:
 
 
 def _checksum(keys: np.ndarray, rows: np.ndarray) -> str:
-    state = xxhash.xxh3_128(f"{rows.dtype}{rows.shape}".encode())
+    state = xxhash.xxh3_128(f"{keys.dtype}{rows.dtype}{rows.shape}".encode())
     state.update(keys.data)
     state.update(rows.data)
     return state.hexdigest()
