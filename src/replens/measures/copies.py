@@ -25,6 +25,7 @@ SIGNATURE_SIZE = 3 * SIDE * SIDE
 _NEIGHBORS = 24
 _BACKGROUND_RANK = 16  # The distance to this neighbour is an image's background: how close distinct images come.
 _FARTHEST_BACKGROUND = 0.6
+_SIGNS_FACTOR = 5  # About how much farther photos lie apart with their spectra's signs than without.
 _SHARE = 0.1  # A copy lies within this share of the background,
 _ALWAYS_NEAR = 0.004  # or within this distance, since an image with very many copies has no background.
 _SECOND_LOOK = 0.5  # Within this share, burnt-out highlights may be all that differs.
@@ -100,12 +101,14 @@ def _near_pairs(signatures: Rows, rows: np.ndarray) -> pd.DataFrame:
     textured = spectra.norm(dim=(1, 2)) > _FLAT
     spectra, rows = spectra[textured], rows[textured.numpy()]
 
-    neighbors = likely_neighbors(spectra, _NEIGHBORS)
+    neighbors, without_signs = likely_neighbors(spectra, _NEIGHBORS)
     apart = torch.empty(neighbors.shape, dtype=torch.float32)
     for part in spans(len(rows), _BLOCK):
         apart[part] = distances(spectra[part], spectra[neighbors[part]]).amin(2)
     apart[neighbors == torch.arange(len(rows))[:, None]] = torch.inf
     own = apart.kthvalue(_BACKGROUND_RANK).values.clamp(max=_FARTHEST_BACKGROUND)
+    # Simple outlines have many false neighbours that differ only in signs, and these hide the true ones.
+    own = own.minimum(_SIGNS_FACTOR * without_signs.kthvalue(_BACKGROUND_RANK).values)
     backgrounds = torch.minimum(own[:, None], own[neighbors])
 
     image, slot = torch.where(apart <= (_SECOND_LOOK * backgrounds).clamp(min=_ALWAYS_NEAR))

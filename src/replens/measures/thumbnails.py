@@ -53,20 +53,23 @@ def equally_bright(thumbnails: Tensor, others: Tensor) -> Tensor:
     return thumbnails
 
 
-def likely_neighbors(spectra: Tensor, k: int) -> Tensor:
-    """For each spectrum the positions of `k` that resemble it, or its own position where there are too few.
+def likely_neighbors(spectra: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """For each spectrum, the `k` that resemble it most when signs are ignored: their positions and distances.
 
+    A slot that cannot be filled holds the image's own position and infinity.
     Each image joins the cells of its nearest few among some random images, and is searched for in the first of them.
     """
     count = len(spectra)
     neighbors = torch.arange(count)[:, None].repeat(1, k)
+    apart = torch.full((count, k), torch.inf, dtype=torch.float32)
     if count < 2:
-        return neighbors
+        return neighbors, apart
     points = _without_orientation(spectra)
+    centred = normalize(points - points.mean(0))  # which evens the cells' sizes
     cell_count = math.ceil(min(count / 256, 2 * math.sqrt(count)))
-    centres = points[np.random.default_rng(0).permutation(count)[:cell_count]]
+    centres = centred[np.random.default_rng(0).permutation(count)[:cell_count]]
     joined = min(_CELLS_JOINED, cell_count)
-    nearest = [(points[rows] @ centres.T).topk(joined) for rows in spans(count, 1024)]
+    nearest = [(centred[rows] @ centres.T).topk(joined) for rows in spans(count, 1024)]
     closeness = torch.cat([part.values for part in nearest]).flatten().numpy()
     cells = torch.cat([part.indices for part in nearest]).flatten().numpy()
 
@@ -77,13 +80,13 @@ def likely_neighbors(spectra: Tensor, k: int) -> Tensor:
             at_home = np.flatnonzero(choice == 0)
             similarities = points[members[at_home]] @ points[members].T
             similarities[np.arange(len(at_home)), at_home] = -torch.inf
-            found = similarities.topk(min(k, len(members) - 1), sorted=False).indices
-            neighbors[members[at_home], : found.shape[1]] = torch.from_numpy(members)[found]
-    return neighbors
+            found = similarities.topk(min(k, len(members) - 1), sorted=False)
+            slots = members[at_home], slice(found.indices.shape[1])
+            neighbors[slots], apart[slots] = torch.from_numpy(members)[found.indices], 1 - found.values
+    return neighbors, apart
 
 
 def _without_orientation(spectra: Tensor) -> Tensor:
     """Unit vectors that no flip or turn changes: each magnitude and its transposed twin, the larger one first."""
     sizes = spectra[:, :_SEARCHED_BAND, :_SEARCHED_BAND].abs()
-    points = normalize((sizes.maximum(sizes.mT).triu() + sizes.minimum(sizes.mT).tril(-1)).flatten(1))
-    return normalize(points - points.mean(0))
+    return normalize((sizes.maximum(sizes.mT).triu() + sizes.minimum(sizes.mT).tril(-1)).flatten(1))
