@@ -23,9 +23,8 @@ def test_a_new_run_replaces_its_own_files_and_no_others(tmp_path):
     (tmp_path / "figures/mine.pdf").write_text("mine")
     write(tmp_path, {"report.html": "2", "figures/new.pdf": "2"})
     assert contents(tmp_path) == {"report.html": "2", "figures/new.pdf": "2", "figures/mine.pdf": "mine"}
-    with pytest.raises(InputError, match=r"figures/mine\.pdf"):
-        write(tmp_path, {"report.html": "3", "figures/mine.pdf": "3"})
-    assert contents(tmp_path)["report.html"] == "2"
+    write(tmp_path, {"report.html": "3", "figures/mine.pdf": "3"})
+    assert contents(tmp_path) == {"report.html": "3", "figures/mine.pdf": "3", "figures/mine.edited.pdf": "mine"}
 
 
 def test_a_users_file_is_refused_before_any_work(tmp_path):

@@ -79,7 +79,7 @@ def test_models_share_each_decoded_image_and_layers_share_each_pass(folder, coun
 def test_many_models_run_in_groups_that_fit_memory(folder, counts, monkeypatch):
     data, models = replens.load_dataset(folder), [tiny.model(seed=seed) for seed in range(5)]
     monkeypatch.setattr(pending, "_GROUP_BYTES", 2 * models[0].card.parameters * pending._BYTES_PER_PARAMETER)
-    assert [len(group) for group in pending.pending(CPU, data, needs(data, models)).groups()] == [2, 2, 1]
+    assert [len(group) for group in pending.pending(CPU, data, needs(data, models)).groups(CPU.device)] == [2, 2, 1]
     counts()
     pipeline.fill(CPU, data, needs(data, models))
     assert counts() == {"decoded": 90, "passes": 150, "opened": 5}
@@ -123,7 +123,7 @@ def test_altered_features_ignore_order_and_worker_count(folder, monkeypatch, tmp
     everything = Inputs(data, np.arange(30), views, np.arange(30) % 2)
     for workers, parts in ((1, [slice(None)]), (3, [slice(29, 10, -1), slice(11)])):
         monkeypatch.setenv("REPLENS_CACHE", str(tmp_path / str(workers)))
-        monkeypatch.setattr(pipeline, "worker_count", lambda device, workers=workers: workers)
+        monkeypatch.setattr("replens.extraction.workers.worker_count", lambda device, workers=workers: workers)
         for part in parts:
             pipeline.fill(CPU, data, [Need(model, "", everything.take(part))])
         found.append(np.asarray(CPU.read(Need(model, "", everything))))

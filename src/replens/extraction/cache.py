@@ -1,96 +1,89 @@
 """The feature cache: what is stored under which key."""
 
-import json
 import platform
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
+from replens import store
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, ReplensError
 from replens.core.features import Features
-from replens.core.files import atomic, cache_dir
 from replens.core.hashing import fingerprint
-from replens.extraction.inputs import Need
+from replens.extraction.inputs import Inputs, Need, resampling
+from replens.extraction.stored import matched
 from replens.models import Model
 from replens.store.shards import ShardStore
-
-PIPELINE_VERSION = 1
-"""Raised whenever the same file would be decoded or prepared into other pixels."""
+from replens.views import get_view
 
 
 @dataclass(frozen=True)
 class FeatureCache:
-    """The features computed at one precision, and the device that computes the missing ones."""
+    """The features computed on one kind of device at one precision."""
 
     device: torch.device
     precision: str = "float32"
 
     def identity(self, model: Model, layer: str) -> str:
-        """A key for everything but the image that these features depend on."""
-        tap = layer if model.stored is not None else model.resolve(layer)
-        return fingerprint(PIPELINE_VERSION, model.card.fingerprint, tap, self.precision)
+        """A key for everything but the input that these features depend on, the decoders and the code included."""
+        if model.stored is not None:
+            return fingerprint(model.card.fingerprint, layer)
+        arithmetic = self.device.type, self.precision
+        return fingerprint(model.card.fingerprint, model.resolve(layer), arithmetic, store.version_of("features"))
 
     def key(self, need: Need) -> str:
         """A key for these very features, row for row."""
         inputs = need.inputs
-        images = inputs.keys if need.model.stored is None else inputs.dataset.ids[inputs.rows]
-        return fingerprint(self.identity(need.model, need.layer), images)
+        ids = None if need.model.stored is None else inputs.dataset.ids[inputs.rows]
+        return fingerprint(self.identity(need.model, need.layer), inputs.keys, ids)
 
-    def store(self, model: Model, layer: str, altered: bool) -> ShardStore:
-        return ShardStore(cache_dir("features", self.identity(model, layer), "altered" if altered else "clean"))
+    def shards(self, model: Model, layer: str, altered: bool) -> ShardStore:
+        return store.rows("features", [self.identity(model, layer), altered])
+
+    def canvas_inputs(self, model: Model, dataset: Dataset, rows: np.ndarray, size: int) -> Inputs:
+        """The canvas that views alter, unaltered. For many models it is the very input that they have already seen."""
+        if dataset.framing == "crop":
+            same = model.standard_view == size
+        else:
+            same = model.card.image_size == size and resampling(model) == Image.Resampling.BILINEAR
+        return Inputs(dataset, rows, () if same else (get_view("canvas", size),))
 
     def missing(self, need: Need) -> np.ndarray:
         """The positions of the inputs that have no features yet."""
         if need.model.stored is not None:
             return np.zeros(0, np.int64)
-        store = self.store(need.model, need.layer, bool(need.inputs.views))
-        return np.flatnonzero(store.find(need.inputs.keys).missing)
+        shards = self.shards(need.model, need.layer, bool(need.inputs.views))
+        return np.flatnonzero(shards.find(need.inputs.keys).missing)
 
     def read(self, need: Need) -> Features:
         model, inputs = need.model, need.inputs
-        ids = inputs.dataset.ids[inputs.rows]
         if model.stored is not None:
             if need.layer or inputs.views:
                 raise InputError(f"{model.name} is stored features, so it has no layers and cannot see altered images.")
             try:
-                return model.stored.select(ids)
+                return matched(model.stored, inputs.dataset, inputs.rows)
             except InputError as error:
                 raise InputError(f"{model.name} does not match the dataset {inputs.dataset.name}. {error}") from None
-        found = self.store(model, need.layer, bool(inputs.views)).find(inputs.keys)
+        found = self.shards(model, need.layer, bool(inputs.views)).find(inputs.keys)
         if found.missing.any():
             raise ReplensError(f"Features of {model.name} left the cache during the run. Run it again.")
-        return Features(found.blocks, found.block, found.row, ids)
+        return Features(found.blocks, found.block, found.row, inputs.dataset.ids[inputs.rows])
 
     def speed(self, model: Model) -> float | None:
         """Images a second through the model on this machine, as measured when it last ran."""
-        with suppress(OSError, ValueError):
-            return float(json.loads(self._speed_file(model).read_bytes()))
-        return None
+        arrays = store.recall("speeds", self._speed_key(model))
+        return None if arrays is None else float(arrays["speed"])
 
     def remember_speed(self, model: Model, images_per_second: float) -> None:
-        with atomic(self._speed_file(model)) as scratch:
-            scratch.write_text(json.dumps(images_per_second))
+        store.keep("speeds", self._speed_key(model), {"speed": images_per_second})
 
-    def _speed_file(self, model: Model) -> Path:
-        return cache_dir(
-            "speeds", fingerprint(model.card.fingerprint, platform.node(), self.device.type, self.precision)
-        )
-
-
-def pixel_store() -> ShardStore:
-    """The key of each image's decoded pixels, by the key of its bytes."""
-    return ShardStore(cache_dir("pixels", fingerprint(PIPELINE_VERSION)))
-
-
-def suspect_store() -> ShardStore:
-    """Images that once failed to decode. They are tried first, before any model is loaded for them."""
-    return ShardStore(cache_dir("pixels", fingerprint("unreadable")))
+    def _speed_key(self, model: Model) -> list[str]:
+        return [model.card.fingerprint, platform.node(), self.device.type, self.precision]
 
 
 def pixel_keys(dataset: Dataset) -> np.ndarray:
-    """Equal for images with the same pixels; 0 for an image that has not been decoded."""
-    return pixel_store().find(dataset.digests).values()
+    from replens.extraction.surveying import survey
+
+    return survey(dataset).pixels

@@ -4,17 +4,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 
+from replens.compute.device import free_bytes
 from replens.core.dataset import Dataset
 from replens.extraction.cache import FeatureCache
+from replens.extraction.feeding import CELL
 from replens.extraction.inputs import Need
 from replens.models import Model
 from replens.views import View
 
-CELL = np.dtype([("row", "i8"), ("view", "i4"), ("job", "i4"), ("tap", "i4"), ("key", "u8")])
-"""One missing feature vector. View 0 is the image as it is; job -1 asks only that the image be decoded."""
-
 _GROUP_BYTES = 1 << 30
+"""The most that networks take of the host's memory. Decoding again costs little beside so much work on a CPU."""
 _BYTES_PER_PARAMETER = 10  # a float32 weight, and the copies that the fast forward pass lays out
 
 
@@ -39,17 +40,20 @@ class Pending:
     views: list[View | None]
     jobs: list[Job]
 
-    def groups(self) -> Iterator[list[Job]]:
+    def groups(self, device: torch.device) -> Iterator[list[Job]]:
         """The jobs in groups whose networks fit in memory together. Each group decodes an image once."""
+        room = free_bytes(device) // 4
+        if device.type != "cuda":
+            room = min(room, _GROUP_BYTES)
         group: list[Job] = []
+        taken = 0
         for job in self.jobs:
-            if (
-                group
-                and sum(each.model.card.parameters for each in [*group, job]) * _BYTES_PER_PARAMETER > _GROUP_BYTES
-            ):
+            size = job.model.card.parameters * _BYTES_PER_PARAMETER
+            if group and taken + size > room:
                 yield group
-                group = []
+                group, taken = [], 0
             group.append(job)
+            taken += size
         yield group
 
 

@@ -1,29 +1,33 @@
 """Filling the cache: decode each image once, pass it through every model of a group, and store the features."""
 
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from replens import store
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, UnreadableImageError, listing
-from replens.core.hashing import digest
 from replens.core.progress import progress
-from replens.extraction.cache import FeatureCache, pixel_keys, pixel_store, suspect_store
-from replens.extraction.inputs import Decoded, Need
-from replens.extraction.pending import CELL, Job, Pending, pending
-from replens.extraction.workers import in_parallel, worker_count
+from replens.extraction import surveying
+from replens.extraction.cache import FeatureCache
+from replens.extraction.feeding import CELL, SURVEY, Batch, Feeder, Prepared
+from replens.extraction.forward import Forward, upload
+from replens.extraction.inputs import Need
+from replens.extraction.pending import Job, Pending, pending
+from replens.extraction.ranks import Ranks
+from replens.extraction.workers import run_chunks, worker_count
 from replens.store.shards import ShardStore
 
 _FLUSH_SECONDS = 10
 _FLUSH_BYTES = 128 << 20
-_TIMED_IMAGES = 8
-"""Fewer images than this say nothing about a model's speed."""
+_SURVEY_CHUNK = 64
 
 Piece = tuple[ShardStore, np.ndarray, np.ndarray]
 
@@ -45,35 +49,77 @@ def fill(
     *,
     survey: np.ndarray | None = None,
     skip_unreadable: bool = False,
-    share: tuple[int, int] = (0, 1),
+    ranks: Ranks | None = None,
 ) -> Outcome:
-    """Compute whatever `needs` lack, and the pixel keys of the rows in `survey`.
+    """Compute whatever `needs` lack in this dataset, and survey the rows in `survey`.
 
     Unreadable images raise one error that names them all, unless they are to be skipped. A model that fails does
-    not stop the others. `share=(i, n)` does only the i-th of n parts of the images.
+    not stop the others. `ranks` share the images; each must make this call, and each gets the same outcome.
     """
-    outcome = Outcome()
-    work = pending(cache, dataset, needs)
-    unseen = np.zeros(0, np.int64) if survey is None else survey[pixel_keys(dataset)[survey] == 0]
-    for row in unseen[~suspect_store().find(dataset.digests[unseen]).missing]:
+    if ranks is not None and ranks.size > 1:
+        # What goes wrong in one share is met again below by every rank, so that they all agree on it.
+        with suppress(Exception):
+            _fill(cache, dataset, needs, survey, True, dataset.digests % np.uint64(ranks.size) == ranks.rank)
+        ranks.barrier()
+    outcome = _fill(cache, dataset, needs, survey, skip_unreadable, np.ones(len(dataset), bool))
+    if outcome.unreadable and not skip_unreadable:
+        reasons = "\n".join(f"  {reason}" for _, reason in sorted(outcome.unreadable.items()))
+        raise InputError(
+            f"{len(outcome.unreadable):,} of the images in {dataset.name} cannot be read:\n{reasons}\n"
+            "Replace or remove them, or leave them out with --skip-unreadable (skip_unreadable=True). "
+            "Finished work is kept."
+        )
+    return outcome
+
+
+def _fill(
+    cache: FeatureCache,
+    dataset: Dataset,
+    needs: Sequence[Need],
+    survey: np.ndarray | None,
+    skip: bool,
+    mine: np.ndarray,
+) -> Outcome:
+    work, outcome = pending(cache, dataset, needs), Outcome()
+    unseen = np.zeros(0, np.int64) if survey is None else survey[surveying.survey(dataset).pixels[survey] == 0]
+    # Images that once failed to decode are tried first, before any model is loaded for them.
+    suspects = store.rows("pixels", "unreadable")
+    rows = np.unique(np.concatenate([unseen, *(job.cells["row"] for job in work.jobs)]))
+    for row in rows[~suspects.find(dataset.digests[rows]).missing].tolist():
         try:
             dataset.images.open(row)
         except UnreadableImageError as error:
             outcome.unreadable[row] = str(error)
-    wanted = dataset.digests % np.uint64(share[1]) == share[0]
-    for group in work.groups():
-        wanted[list(outcome.unreadable)] = False
-        _Pass(cache, work, group, outcome, skip_unreadable).run(wanted, unseen)
+    crowded_out = []
+    for group in work.groups(cache.device):
+        _Pass(cache, work, group, outcome, skip).run(mine, unseen)
         unseen = unseen[:0]
+        if len(group) > 1:
+            crowded_out += [job for job in group if _forget_lack_of_memory(job, outcome)]
+    for job in crowded_out:
+        _Pass(cache, work, [job], outcome, skip).run(mine, unseen)
     if outcome.unreadable:
-        suspect_store().add(dataset.digests[list(outcome.unreadable)], np.ones(len(outcome.unreadable), np.uint64))
-        if not skip_unreadable:
-            reasons = "\n".join(f"  {reason}" for _, reason in sorted(outcome.unreadable.items()))
-            raise InputError(
-                f"{len(outcome.unreadable):,} of the images in {dataset.name} cannot be read:\n{reasons}\n"
-                "Replace or remove them, or leave them out with --skip-unreadable. Finished work is kept."
-            )
+        _add_copies(dataset, outcome.unreadable)
+        suspects.add(dataset.digests[list(outcome.unreadable)], np.ones(len(outcome.unreadable), np.uint64))
     return outcome
+
+
+def _forget_lack_of_memory(job: Job, outcome: Outcome) -> bool:
+    """Whether the job ran out of memory. Its error is dropped, since that holds on to the networks."""
+    if not isinstance(outcome.failed.get(job.model.card.fingerprint), MemoryError | torch.OutOfMemoryError):
+        return False
+    del outcome.failed[job.model.card.fingerprint]
+    return True
+
+
+def _add_copies(dataset: Dataset, unreadable: dict[int, str]) -> None:
+    """Of files with the same bytes, such as empty ones, only one was tried."""
+    for row in np.flatnonzero(np.isin(dataset.digests, dataset.digests[list(unreadable)])).tolist():
+        if row not in unreadable:
+            try:
+                dataset.images.open(row)
+            except UnreadableImageError as error:
+                unreadable[row] = str(error)
 
 
 class _Pass:
@@ -83,44 +129,44 @@ class _Pass:
         self.cache, self.dataset, self.views, self.jobs = cache, work.dataset, work.views, jobs
         self.outcome, self.skip_unreadable = outcome, skip
         self.workers = worker_count(cache.device)
-        # An accelerator takes one batch at a time, while the other workers decode.
-        self.turn: AbstractContextManager[object] = nullcontext() if cache.device.type == "cpu" else threading.Lock()
-        self.timings: dict[int, list[tuple[int, float]]] = defaultdict(list)
+        self.forwards: dict[int, Forward] = {}
+        self.shards: dict[tuple[int, int, bool], ShardStore] = {}
+        self.survey_stores = surveying.survey_stores()
         self.stopped = False
 
-    def run(self, wanted: np.ndarray, unseen: np.ndarray) -> None:
+    def run(self, mine: np.ndarray, unseen: np.ndarray) -> None:
         surveyed = np.zeros(len(unseen), CELL)
-        surveyed["row"], surveyed["job"] = unseen, -1
+        surveyed["row"], surveyed["job"] = unseen, SURVEY
         for number, job in enumerate(self.jobs):
             job.cells["job"] = number
         cells = np.concatenate([surveyed, *(job.cells for job in self.jobs)])
-        cells = cells[wanted[cells["row"]]]
+        cells = cells[mine[cells["row"]] & ~np.isin(cells["row"], list(self.outcome.unreadable))]
         if not len(cells):
             return
-        cells = cells[np.lexsort((cells["view"], cells["row"]))]
-        self.networks = {}
-        for number in np.unique(cells["job"][cells["job"] >= 0]):
-            job = self.jobs[number]
-            try:
-                if self._goes_on(job):
-                    self.networks[number] = job.model.open(job.taps, self.cache.device, self.cache.precision)
-            except Exception as error:
-                self.outcome.failed[job.model.card.fingerprint] = error
-        self._compute(cells)
-        side_by_side = self.workers if self.cache.device.type == "cpu" else 1
-        for number, timings in self.timings.items():
-            images, seconds = np.sum(timings, axis=0)
-            if images >= _TIMED_IMAGES and self.jobs[number].model.resolve("") in self.jobs[number].taps:
-                self.cache.remember_speed(self.jobs[number].model, images / seconds * min(side_by_side, len(timings)))
+        for number, job in enumerate(self.jobs):
+            images = np.count_nonzero(cells["job"] == number) // len(job.taps)
+            if number in cells["job"] and self._goes_on(number):
+                try:
+                    self.forwards[number] = Forward(job.model, job.taps, self.cache, images)
+                except Exception as error:
+                    self._fail(number, error)
+        self._compute(cells[np.lexsort((cells["view"], cells["row"]))])
+        for number, forward in self.forwards.items():
+            model, speed = self.jobs[number].model, forward.speed(self.workers)
+            if speed and model.resolve("") in self.jobs[number].taps:
+                self.cache.remember_speed(model, speed)
+        self.forwards.clear()
 
     def _compute(self, cells: np.ndarray) -> None:
-        names = listing(dict.fromkeys(self.jobs[number].model.name for number in self.networks), most=3)
+        names = listing(dict.fromkeys(self.jobs[number].model.name for number in self.forwards), most=3)
         title = f"{self.dataset.name} through {names}" if names else f"Checking {self.dataset.name}"
-        starts = np.flatnonzero(np.r_[True, (np.diff(cells["row"]) != 0) | (np.diff(cells["view"]) != 0)])
+        starts = _input_starts(cells)
+        feeder = Feeder(self.dataset, self.views, [job.model for job in self.jobs])
+        results = run_chunks(feeder, self._finish, self._chunks(cells, starts), len(starts), self.cache.device)
         buffer = _Buffer()
         try:
-            with progress(title, len(starts)) as advance:
-                for count, pieces in in_parallel(self._chunk, self._chunks(cells, starts), self.workers):
+            with closing(results), progress(title, len(starts)) as advance:
+                for count, pieces in results:
                     buffer.add(pieces)
                     advance(count)
         finally:
@@ -130,71 +176,70 @@ class _Pass:
             ShardStore(folder).compact()
 
     def _chunks(self, cells: np.ndarray, starts: np.ndarray) -> Iterator[np.ndarray]:
-        """Runs of about one batch of inputs, smaller towards the end so that the workers finish together."""
-        batch = max((network.batch_size for network in self.networks.values()), default=64)
+        """Runs of one batch of inputs. On a CPU they shrink towards the end, so that the workers finish together."""
+        largest = max((forward.chunk_size for forward in self.forwards.values()), default=_SURVEY_CHUNK)
+        smallest = max(1, largest // 4) if self.cache.device.type == "cpu" else largest
         edges, at = np.r_[starts, len(cells)], 0
         while at < len(starts):
-            size = int(np.clip((len(starts) - at) // (2 * self.workers), max(1, batch // 4), batch))
-            yield cells[edges[at] : edges[min(at + size, len(starts))]]
+            size = min(largest, max(smallest, (len(starts) - at) // (2 * self.workers)))
+            chunk = cells[edges[at] : edges[min(at + size, len(starts))]].copy()
             at += size
+            if self._is_doomed():
+                chunk["job"] = SURVEY
+            yield chunk[np.isin(chunk["job"], [SURVEY, *filter(self._goes_on, self.forwards)])]
 
-    def _goes_on(self, job: Job) -> bool:
+    def _is_doomed(self) -> bool:
         """Once the run is sure to end in an error about unreadable images, the rest are only decoded, to name them."""
-        doomed = self.outcome.unreadable and not self.skip_unreadable
-        return not (self.stopped or doomed or job.model.card.fingerprint in self.outcome.failed)
+        return bool(self.outcome.unreadable) and not self.skip_unreadable
 
-    def _chunk(self, cells: np.ndarray) -> tuple[int, list[Piece]]:
-        prepared: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
-        pixels = {}
-        for own in np.split(cells, np.flatnonzero(np.diff(cells["row"])) + 1):
-            row = int(own["row"][0])
+    def _goes_on(self, number: int) -> bool:
+        failed = self.jobs[number].model.card.fingerprint in self.outcome.failed
+        return not (failed or self.stopped or self._is_doomed())
+
+    def _fail(self, number: int, error: Exception) -> None:
+        self.outcome.failed.setdefault(self.jobs[number].model.card.fingerprint, error)
+
+    def _finish(self, cells: np.ndarray, prepared: Prepared) -> tuple[int, list[Piece]]:
+        self.outcome.unreadable.update(prepared.unreadable)
+        for number, error in prepared.failed.items():
+            self._fail(number, error)
+        pieces: list[Piece] = []
+        if prepared.surveyed:
+            keys = self.dataset.digests[list(prepared.surveyed)]
+            columns = zip(*prepared.surveyed.values(), strict=True)
+            pieces += [(shards, keys, np.stack(rows)) for shards, rows in zip(self.survey_stores, columns, strict=True)]
+        uploaded = {}
+        for number, batch in prepared.batches.items():
             try:
-                decoded = Decoded(self.dataset, row)
-            except UnreadableImageError as error:
-                self.outcome.unreadable[row] = str(error)
-                continue
-            for _, view, number, _, key in own.tolist():
-                if number < 0:
-                    pixels[row] = digest(decoded.image.tobytes() + repr(decoded.image.size).encode())
-                elif self._goes_on(job := self.jobs[number]):
-                    decoded.seen_as(self.views[view])  # a view's own error is no fault of the model
-                    try:
-                        prepared[number][key] = decoded.prepared(job.model, self.views[view])
-                    except Exception as error:
-                        self.outcome.failed[job.model.card.fingerprint] = error
-        pieces = []
-        if pixels:
-            pieces.append((pixel_store(), self.dataset.digests[list(pixels)], np.fromiter(pixels.values(), np.uint64)))
-        for number, arrays in prepared.items():
-            try:
-                if self._goes_on(self.jobs[number]):
-                    pieces += self._forward(number, arrays, cells[cells["job"] == number])
+                if self._goes_on(number):
+                    if batch not in uploaded:
+                        uploaded[batch] = upload(batch.pixels, self.cache.device)
+                    outputs = self.forwards[number](uploaded[batch], batch.tiles)
+                    pieces += self._pieces(number, batch, outputs, cells[cells["job"] == number])
             except Exception as error:
-                self.outcome.failed[self.jobs[number].model.card.fingerprint] = error
-        return len(set(zip(cells["row"].tolist(), cells["view"].tolist(), strict=True))), pieces
+                self._fail(number, error)
+        return len(_input_starts(cells)), pieces
 
-    def _forward(self, number: int, arrays: dict[int, np.ndarray], cells: np.ndarray) -> list[Piece]:
-        job, batch = self.jobs[number], np.stack(list(arrays.values()))
-        with self.turn:
-            start = time.perf_counter()
-            outputs = [output.flatten(1).cpu().numpy() for output in self.networks[number](batch)]
-            self.timings[number].append((len(batch), time.perf_counter() - start))
-        position = {key: at for at, key in enumerate(arrays)}
+    def _pieces(self, number: int, batch: Batch, outputs: list[torch.Tensor], cells: np.ndarray) -> list[Piece]:
+        """The wanted rows of each tap's output. Those of altered images are stored apart from the clean ones."""
+        job = self.jobs[number]
+        position = {key: at for at, key in enumerate(batch.keys)}
         at = np.array([position.get(key, -1) for key in cells["key"].tolist()])
         pieces = []
-        for tap, output in enumerate(outputs):
-            for altered in (False, True):
-                mine = (at >= 0) & (cells["tap"] == tap) & ((cells["view"] > 0) == altered)
-                if not mine.any():
-                    continue
-                values = output[at[mine]]
-                if len(broken := cells["row"][mine][~np.isfinite(values).all(axis=1)]):
-                    raise InputError(
-                        f"{job.model.name} gives NaN or infinity for {self.dataset.ids[broken[0]]}. Check its weights"
-                        + ("." if self.cache.precision == "float32" else ", or use --precision float32.")
-                    )
-                pieces.append((self.cache.store(job.model, job.taps[tap], altered), cells["key"][mine], values))
+        for tap, altered in product(range(len(outputs)), (False, True)):
+            mine = (at >= 0) & (cells["tap"] == tap) & ((cells["view"] > 0) == altered)
+            if mine.any():
+                values = outputs[tap].flatten(1)[at[mine]]
+                self.forwards[number].check_finite(values, self.dataset.ids[cells["row"][mine]])
+                if (number, tap, altered) not in self.shards:
+                    self.shards[number, tap, altered] = self.cache.shards(job.model, job.taps[tap], altered)
+                pieces.append((self.shards[number, tap, altered], cells["key"][mine], values.numpy()))
         return pieces
+
+
+def _input_starts(cells: np.ndarray) -> np.ndarray:
+    """Where each input, one image in one view, begins among sorted cells."""
+    return np.flatnonzero(np.diff(cells["row"], prepend=-1) | np.diff(cells["view"], prepend=-1))
 
 
 class _Buffer:
@@ -206,8 +251,8 @@ class _Buffer:
         self._bytes, self._since = 0, time.monotonic()
 
     def add(self, pieces: list[Piece]) -> None:
-        for store, keys, rows in pieces:
-            self._pieces[store.folder].append((keys, rows))
+        for shards, keys, rows in pieces:
+            self._pieces[shards.folder].append((keys, rows))
             self._bytes += rows.nbytes
         if self._bytes > _FLUSH_BYTES or time.monotonic() - self._since > _FLUSH_SECONDS:
             self.flush()

@@ -1,43 +1,90 @@
-"""Features straight from the backbone and never stored, for the probe that trains on fresh augmentations."""
+"""Features straight from the backbone and never stored: for predictions, and for training on fresh augmentations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from replens.core.errors import InputError
+from replens.core.dataset import Dataset
+from replens.core.errors import UnreadableImageError
 from replens.extraction.cache import FeatureCache
-from replens.extraction.inputs import Decoded, Inputs
-from replens.extraction.workers import in_parallel, worker_count
+from replens.extraction.feeding import CELL, Feeder, Prepared
+from replens.extraction.forward import Forward, upload
+from replens.extraction.inputs import Inputs
+from replens.extraction.workers import run_chunks
 from replens.models import Model
 
 
+class Embedded(NamedTuple):
+    rows: np.ndarray
+    features: np.ndarray
+    """Float32, one row for each of `rows`. There may be none."""
+    unreadable: dict[int, str]
+    """The reason, by row."""
+
+
+class _Chunk(NamedTuple):
+    rows: np.ndarray
+    outputs: list[Tensor]
+    unreadable: dict[int, str]
+
+
 class Stream:
-    """One open network, which any number of epochs can run through."""
+    """One open network, which any number of epochs or datasets can run through."""
 
-    def __init__(self, cache: FeatureCache, model: Model, layers: Sequence[str]) -> None:
+    def __init__(self, cache: FeatureCache, model: Model, layers: Sequence[str], images: int | None = None) -> None:
         self._model, self._device = model, cache.device
-        self._network = model.open([model.resolve(layer) for layer in layers], cache.device, cache.precision)
+        taps = [model.resolve(layer) for layer in layers]
+        self._forward = Forward(model, taps, cache, images)
 
-    def batches(self, inputs: Inputs, size: int) -> Iterator[tuple[slice, list[torch.Tensor]]]:
-        """Each batch's positions in `inputs`, with one unflattened tensor for each layer."""
+    def batches(self, inputs: Inputs, size: int) -> Iterator[tuple[slice, list[Tensor]]]:
+        """Each batch's positions in `inputs`, with one unflattened tensor on the device for each layer."""
+        step = min(size, self._forward.chunk_size)
         spans = [slice(start, min(start + size, len(inputs))) for start in range(0, len(inputs), size)]
-        step = min(size, self._network.batch_size)
-        parts = [[slice(at, min(at + step, span.stop)) for at in range(span.start, span.stop, step)] for span in spans]
-        chunks = (inputs.take(part) for own in parts for part in own)
-        outputs = in_parallel(self._forward, chunks, worker_count(self._device))
-        for span, own in zip(spans, parts, strict=True):
-            yield span, [torch.cat(layer) for layer in zip(*[next(outputs) for _ in own], strict=True)]
-        next(outputs, None)  # lets the workers go
+        starts = [range(span.start, span.stop, step) for span in spans]
+        with closing(self._chunks(inputs, list(chain.from_iterable(starts)), self._device)) as chunks:
+            for span, own in zip(spans, starts, strict=True):
+                parts = list(islice(chunks, len(own)))
+                for part in parts:
+                    if part.unreadable:
+                        raise UnreadableImageError("\n".join(part.unreadable.values()))
+                yield span, [torch.cat(layer) for layer in zip(*(part.outputs for part in parts), strict=True)]
 
-    def _forward(self, inputs: Inputs) -> list[torch.Tensor]:
-        views = [inputs.views[number] if inputs.views else None for number in inputs.view_numbers]
-        arrays = [
-            Decoded(inputs.dataset, row).prepared(self._model, view)
-            for row, view in zip(inputs.rows, views, strict=True)
-        ]
-        outputs = self._network(np.stack(arrays))
-        for output in outputs:
-            if len(broken := inputs.rows[~output.flatten(1).sum(1).isfinite().cpu().numpy()]):
-                raise InputError(f"{self._model.name} gives NaN or infinity for {inputs.dataset.ids[broken[0]]}.")
-        return outputs
+    def embed(self, dataset: Dataset) -> Iterator[Embedded]:
+        """The first layer's features of every image, a few rows at a time and in order."""
+        starts = range(0, len(dataset), self._forward.chunk_size)
+        with closing(self._chunks(Inputs(dataset, np.arange(len(dataset))), starts, "cpu")) as chunks:
+            for rows, outputs, unreadable in chunks:
+                features = outputs[0].flatten(1).numpy().copy() if outputs else np.zeros((0, 0), np.float32)
+                yield Embedded(rows, features, unreadable)
+
+    def _chunks(self, inputs: Inputs, starts: Sequence[int], to: torch.device | str) -> Generator[_Chunk, None, None]:
+        cells = np.zeros(len(inputs), CELL)
+        cells["row"], cells["view"], cells["key"] = inputs.rows, inputs.view_numbers, np.arange(len(inputs))
+
+        def finish(_: np.ndarray, prepared: Prepared) -> _Chunk:
+            if prepared.failed:
+                raise prepared.failed[0]
+            if not prepared.batches:
+                return _Chunk(inputs.rows[:0], [], prepared.unreadable)
+            batch = prepared.batches[0]
+            rows = inputs.rows[batch.keys]
+            outputs = self._forward(upload(batch.pixels, self._device), batch.tiles, to)
+            for output in outputs:
+                self._forward.check_finite(output, inputs.dataset.ids[rows])
+            return _Chunk(rows, outputs, prepared.unreadable)
+
+        feeder = Feeder(inputs.dataset, inputs.views or [None], [self._model])
+        chunks = (cells[start:stop] for start, stop in pairwise([*starts, len(inputs)]))
+        return run_chunks(feeder, finish, chunks, len(inputs), self._device)
+
+
+def embed(
+    model: Model, dataset: Dataset, layer: str, device: torch.device, precision: str = "float32"
+) -> Iterator[Embedded]:
+    """The features of every image, a few rows at a time and in order, without reading or filling the cache."""
+    return Stream(FeatureCache(device, precision), model, [layer], len(dataset)).embed(dataset)

@@ -1,48 +1,71 @@
-"""The threads that decode images and run models."""
+"""The worker threads. Each has a chunk of images prepared, by itself or by its own process, and runs the models."""
 
-import ctypes
-import os
-import platform
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from contextlib import ExitStack, suppress
+from queue import SimpleQueue
 from typing import TypeVar
 
+import numpy as np
 import torch
 
+from replens.core.ranks import launch
+from replens.extraction.feeding import Feeder, Prepared
+from replens.extraction.processes import FeedingProcess, can_fork
+
 T = TypeVar("T")
-R = TypeVar("R")
-_MALLOC_SETTINGS = {-1: 256 << 20, -2: 64 << 20, -3: 32 << 20}
-"""M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD."""
+_FORKED_INPUTS = 1000
+"""Fewer inputs than this do not repay starting processes."""
 
 
 def worker_count(device: torch.device) -> int:
     """On a CPU, whole batches side by side beat one batch split over the cores; past 8 they contend for Python."""
-    return min(8, torch.get_num_threads()) if device.type == "cpu" else min(16, os.cpu_count() or 1)
+    if device.type == "cpu":
+        return min(8, torch.get_num_threads())
+    from joblib import cpu_count  # it knows a container's limit
+
+    return max(2, min(32, cpu_count() // launch().local_size))
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
-    """`work` on each item, in order, a bounded number ahead of the consumer. The workers divide torch's threads."""
-    _keep_freed_memory()
-    threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(workers, "replens", torch.set_num_threads, (max(1, threads // workers),))
-    running: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            running.append(pool.submit(work, item))
+def run_chunks(
+    feeder: Feeder,
+    finish: Callable[[np.ndarray, Prepared], T],
+    chunks: Iterable[np.ndarray],
+    inputs: int,
+    device: torch.device,
+) -> Generator[T, None, None]:
+    """`finish(cells, prepared)` for each chunk of cells, in order and a bounded number ahead of the consumer.
+
+    `inputs` is how many the chunks hold in all. What `finish` returns must not refer to the prepared arrays.
+    """
+    workers, threads = worker_count(device), torch.get_num_threads()
+    idle: SimpleQueue[Feeder | FeedingProcess] = SimpleQueue()
+
+    def work(cells: np.ndarray) -> T:
+        source = idle.get()
+        try:
+            return finish(cells, source.prepare(cells))
+        finally:
+            idle.put(source)
+
+    with ExitStack() as cleanup:
+        if workers > 1 and inputs >= _FORKED_INPUTS and can_fork():
+            feeder.warm_up()
+            with suppress(OSError):  # the system has no room for more
+                for _ in range(workers):
+                    process = FeedingProcess(feeder)
+                    cleanup.callback(process.stop)
+                    idle.put(process)
+        while idle.qsize() < workers:
+            idle.put(feeder)
+        pool = ThreadPoolExecutor(workers, "replens", torch.set_num_threads, (max(1, threads // workers),))
+        cleanup.callback(torch.set_num_threads, threads)
+        cleanup.callback(pool.shutdown, wait=False, cancel_futures=True)
+        running: deque[Future[T]] = deque()
+        for cells in chunks:
+            running.append(pool.submit(work, cells))
             if len(running) > 2 * workers:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        torch.set_num_threads(threads)
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands each batch's activations back to the system, and faulting them in again costs a tenth of the time."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting, size in _MALLOC_SETTINGS.items():
-            ctypes.CDLL(None).mallopt(setting, size)
