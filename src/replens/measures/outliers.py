@@ -1,4 +1,4 @@
-"""Images that are unlike the others, by the distance from their features to the nearest ones."""
+"""Images that are unlike the others, by the mean cosine distance from their features to the nearest ones."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,29 +12,41 @@ from replens.compute.device import pick_device
 from replens.compute.neighbors import top_k
 from replens.core.features import Rows
 
-_REFERENCE_ROWS = 4096
-_NEIGHBORS = 3
-
 Device = str | torch.device | None
+
+_REFERENCE_ROWS = 4096
+_FEW_NEIGHBORS = 3
+_MANY_NEIGHBORS = 20  # Inside a dataset, a handful of strays of one kind are each other's nearest.
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    """A bounded sample of training features. A new image whose `distance` exceeds `threshold` is unlike them."""
+    """A sample of at most 4,096 training features. An image whose `distance` exceeds `threshold` is unlike them.
+
+    >>> familiarity = Familiarity.fit(train_features)
+    >>> unfamiliar = familiarity.distance(new_features) > familiarity.threshold
+    """
 
     reference: np.ndarray
     threshold: float
 
     @classmethod
     def fit(cls, features: Rows, groups: np.ndarray | None = None, device: Device = None) -> Self:
-        reference, distances = _within(features, groups, device)
-        return cls(reference, float(np.quantile(distances, 0.995, method="higher")))
+        """Set the threshold so that about 1 in 200 images of a new group exceeds it."""
+        sample = _sample(features)
+        reference = unit_rows(features[sample]).half().numpy()
+        groups = _usable(groups, features.shape[0])[sample]
+        distances = _distances(reference, reference, _FEW_NEIGHBORS, device, groups, groups)
+        # Gross strays in training must not vouch for new ones, and a few images cannot show a rare distance.
+        ordinary = distances[distances <= _fence(distances, 3)]
+        return cls(reference, max(float(np.quantile(ordinary, 0.995, method="higher")), _fence(distances, 1)))
 
     def distance(self, features: Rows, device: Device = None) -> np.ndarray:
-        similarities, _ = top_k(features, self.reference, _NEIGHBORS, device=pick_device(device))
-        return _distances(similarities)
+        """How far each row lies from the training images, from 0 to 2."""
+        return _distances(features, self.reference, _FEW_NEIGHBORS, device)
 
     def state(self) -> dict[str, np.ndarray]:
+        """Plain arrays, which `from_state` takes."""
         return {"reference": self.reference, "threshold": np.array([self.threshold])}
 
     @classmethod
@@ -45,23 +57,41 @@ class Familiarity:
 def find_outliers(
     features: Rows, groups: np.ndarray | None = None, device: Device = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the images that are far from all of other groups, the farthest first, and their distances."""
-    _, distances = _within(features, groups, device)
-    low, high = np.quantile(distances, [0.25, 0.75])
-    positions = np.argsort(-distances, kind="stable")[: np.count_nonzero(distances > high + 2 * (high - low))]
+    """The positions of the images that lie far from those of other groups, the farthest first, and their distances."""
+    sample, groups = _sample(features), _usable(groups, features.shape[0])
+    if len(sample) <= _FEW_NEIGHBORS:
+        return np.zeros(0, int), np.zeros(0)
+    k = int(np.clip(len(sample) // 10, _FEW_NEIGHBORS, _MANY_NEIGHBORS))
+    distances = _distances(features, features[sample], k, device, groups, groups[sample])
+    positions = np.argsort(-distances, kind="stable")[: np.count_nonzero(distances > _fence(distances, 1.25))]
     return positions, distances[positions]
 
 
-def _within(features: Rows, groups: np.ndarray | None, device: Device) -> tuple[np.ndarray, np.ndarray]:
-    count = features.shape[0]
-    groups = np.arange(count) if groups is None else groups
-    sample = np.sort(np.random.default_rng(0).permutation(count)[:_REFERENCE_ROWS])
-    reference = unit_rows(features[sample]).half().numpy()
-    similarities, _ = top_k(
-        features, reference, _NEIGHBORS, query_groups=groups, gallery_groups=groups[sample], device=pick_device(device)
+def _sample(features: Rows) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(features.shape[0])[:_REFERENCE_ROWS])
+
+
+def _usable(groups: np.ndarray | None, count: int) -> np.ndarray:
+    """The groups, or one for each image where there are not two."""
+    return np.arange(count) if groups is None or len(np.unique(groups)) < 2 else np.asarray(groups)
+
+
+def _distances(
+    queries: Rows,
+    reference: Rows,
+    k: int,
+    device: Device,
+    query_groups: np.ndarray | None = None,
+    reference_groups: np.ndarray | None = None,
+) -> np.ndarray:
+    k = min(k, reference.shape[0])
+    similarities, found = top_k(
+        queries, reference, k, query_groups=query_groups, gallery_groups=reference_groups, device=pick_device(device)
     )
-    return reference, _distances(similarities)
+    return 1 - similarities.where(found >= 0, torch.nan).nanmean(1).nan_to_num().clamp(-1, 1).numpy()
 
 
-def _distances(similarities: torch.Tensor) -> np.ndarray:
-    return 1 - similarities.clamp(-1, 1).mean(1).numpy()
+def _fence(distances: np.ndarray, spreads: float) -> float:
+    """Tukey's fence: the upper quartile plus `spreads` times the range between the quartiles."""
+    low, high = np.quantile(distances, [0.25, 0.75])
+    return float(high + spreads * max(high - low, 1e-4))

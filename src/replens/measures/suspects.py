@@ -1,10 +1,12 @@
-"""Labels that are probably wrong, judged by predictions from probes that never saw the image."""
+"""Labels that are probably wrong, judged by the outputs of probes that never saw the image."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import median_abs_deviation
+from scipy.special import ndtri
 
+_SURER_PART = 0.8
+_CLEAR_SCORE = 0.85
 _GROSS_DEVIATIONS = 5
 
 
@@ -17,18 +19,25 @@ class Suspects(NamedTuple):
 
 
 def suspect_labels(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
-    """Suspects among class codes, given each image's out-of-sample probabilities (images x classes)."""
-    rows = np.arange(len(truth))
-    own, suggested = outputs[rows, truth], outputs.argmax(1)
-    sizes = np.bincount(truth, minlength=outputs.shape[1])
-    usual = np.bincount(truth, own, len(sizes)) / np.maximum(sizes, 1)
-    confident = (outputs >= usual) & (sizes > 0)
-    counted = confident.any(1)
-    elsewhere = counted & (np.where(confident, outputs, -1).argmax(1) != truth)
-    count = round(len(truth) * elsewhere.sum() / max(1, counted.sum()))
-    wrong = np.flatnonzero(outputs.max(1) > own)
-    positions = wrong[np.argsort(own[wrong], kind="stable")][:count]
-    return Suspects(positions, 1 - own[positions], suggested[positions])
+    """Suspects among class codes, given each image's out-of-sample probabilities (images x classes).
+
+    A score is 1 minus the ratio of the label's probability to the suggested class's. The last fifth of the expected
+    number of wrong labels is mostly the probe's own mistakes, so it is listed only where the score is clear.
+
+    >>> suspect_labels(np.array([0, 0, 1, 1]), np.array([[0.9, 0.1], [0.05, 0.95], [0.1, 0.9], [0.2, 0.8]])).positions
+    array([1])
+    """
+    if not len(truth):
+        return _worst(np.zeros(0), 0, truth)
+    own = outputs[np.arange(len(truth)), truth].astype(np.float64)
+    scores = 1 - own / outputs.max(1)
+    # An image that is alone in its class was judged by a probe that did not know the class.
+    judged = np.bincount(truth)[truth] > 1
+    scores[~judged] = 0
+    expected = _expected_wrong(truth[judged], outputs[judged], own[judged])
+    clear = np.count_nonzero(scores > _CLEAR_SCORE)
+    count = np.clip(clear, round(_SURER_PART * expected), expected)
+    return _worst(scores, min(count, np.count_nonzero(scores)), outputs.argmax(1))
 
 
 def suspect_label_sets(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
@@ -38,16 +47,35 @@ def suspect_label_sets(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
         found = suspect_labels(truth[:, label].astype(int), np.column_stack([1 - probability, probability]))
         scores[found.positions] = np.maximum(scores[found.positions], found.scores)
         suggested[found.positions, label] = found.suggested
-    return _ranked(scores, 0, suggested)
+    return _worst(scores, np.count_nonzero(scores > _CLEAR_SCORE), suggested)
 
 
 def suspect_numbers(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
-    """Numbers that lie grossly far from their out-of-sample predictions. A score counts robust deviations."""
-    residuals = truth - outputs
-    spread = median_abs_deviation(residuals, scale="normal") or np.inf
-    return _ranked(np.abs(residuals - np.median(residuals)) / spread, _GROSS_DEVIATIONS, outputs)
+    """Numbers that lie grossly far from their out-of-sample predictions. A score counts standard deviations.
+
+    The deviation is estimated from the smaller nine tenths of the errors, so that the gross ones do not inflate it.
+    """
+    if not len(truth):
+        return _worst(np.zeros(0), 0, outputs)
+    errors = np.abs(truth - outputs)
+    deviation = np.quantile(errors, 0.9) / ndtri(0.95)
+    scores = errors / (deviation or errors.std() or np.inf)
+    return _worst(scores, np.count_nonzero(scores > _GROSS_DEVIATIONS), outputs)
 
 
-def _ranked(scores: np.ndarray, limit: float, suggested: np.ndarray) -> Suspects:
-    positions = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > limit)]
+def _expected_wrong(truth: np.ndarray, outputs: np.ndarray, own: np.ndarray) -> int:
+    """How many labels are wrong, by confident learning (Northcutt, Jiang and Chuang 2021).
+
+    An image counts for a class if it has at least the mean probability that the class's own images have.
+    """
+    sizes = np.bincount(truth, minlength=outputs.shape[1])
+    usual = np.bincount(truth, own, len(sizes)) / np.maximum(sizes, 1)
+    confident = (outputs >= usual - 1e-6) & (sizes > 0)
+    counted = confident.any(1)
+    elsewhere = counted & (np.where(confident, outputs, -1).argmax(1) != truth)
+    return round(len(truth) * elsewhere.sum() / max(1, counted.sum()))
+
+
+def _worst(scores: np.ndarray, count: int, suggested: np.ndarray) -> Suspects:
+    positions = np.argsort(-scores, kind="stable")[:count]
     return Suspects(positions, scores[positions], suggested[positions])
