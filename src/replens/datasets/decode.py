@@ -1,90 +1,120 @@
-"""The one way from stored bytes, a Pillow image or an array to upright 8-bit RGB."""
+"""Reading one image from stored bytes, a Pillow image or an array, before any choice of bands or scale."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from io import BytesIO
-from typing import IO, Any
+from types import ModuleType
+from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, UnidentifiedImageError
 
-from replens.core.errors import InputError, UnreadableImageError
-
-MAX_PIXELS = 175_000_000
-BACKGROUND = "white"
-# HEIC needs a Pillow plug-in. It is listed so that such photos are reported without one, and not passed over.
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif"),
+from replens.core.errors import InputError, ReplensError, UnreadableImageError
+from replens.datasets.samples import (
+    MAX_PIXELS,
+    Decoding,
+    Header,
+    Raw,
+    Samples,
+    check_size,
+    eight_bits,
+    is_transparency,
+    upright,
 )
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+
+DEEP_SUFFIXES = ".png", ".tif", ".tiff", ".ppm", ".pgm", ".pnm", ".jp2", ".dcm", ".dicom"
+# HEIC needs a Pillow plug-in. It is listed so that such photos are reported without one, and not passed over.
+SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".pbm", ".avif", ".heic", ".heif", *DEEP_SUFFIXES)
+UNREADABLE_SUFFIXES = (
+    *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".raf", ".orf", ".rw2", ".pef", ".srw", ".raw"),
+    *(".x3f", ".3fr", ".iiq", ".jxl", ".jxr", ".exr", ".hdr", ".psd", ".xcf", ".tga", ".pcx", ".dds", ".svg", ".eps"),
+    *(".nii", ".nii.gz", ".nrrd", ".mha", ".svs", ".ndpi", ".mrxs", ".czi", ".nd2", ".lif", ".lsm", ".fits", ".fit"),
+)
+_JPEG = b"\xff\xd8\xff"
+_TIFF = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 
 
 def decode(stored: str | bytes, name: str) -> Image.Image:
-    """The image in the file at a path, or in some bytes. `name` is what an error calls it."""
-    with _reading(name), BytesIO(stored) if isinstance(stored, bytes) else open(stored, "rb") as file:  # noqa: PTH123
-        return _decode(file)
+    """The upright 8-bit RGB image in a file, or in some bytes. `name` is what an error calls it."""
+    return Decoding().render(read_value(stored, name), name)
 
 
-def as_image(value: Any) -> Image.Image:
+def read_value(value: object, name: str) -> Raw:
     """The image that a Python value stands for: a Pillow image, a path, a file's bytes, an array or a tensor."""
     if isinstance(value, Image.Image):
-        with _reading(getattr(value, "filename", None) or "a Pillow image"):
-            return _upright(_rgb(value.copy()), value)
+        with reading(getattr(value, "filename", None) or name):
+            return _from_pillow(value.copy(), _orientation(value))
     if isinstance(value, str | os.PathLike):
-        return decode(os.fspath(value), os.fspath(value))
+        return read_bytes(read_file(os.fspath(value)), os.fspath(value))
     if isinstance(value, bytes):
-        return decode(value, "the image's bytes")
-    return _rgb(Image.fromarray(_pixels(as_array(value))))
+        return read_bytes(value, name)
+    return _from_array(as_array(value))
 
 
-def as_array(value: Any) -> np.ndarray:
+def read_file(path: str) -> bytes:
+    with reading(path), open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib is slower)
+        return file.readall()
+
+
+def read_bytes(data: bytes, name: str) -> Raw:
+    with reading(name):
+        if not data:
+            raise ValueError("the file is empty")
+        reader = _reader(data)
+        samples = reader.read(BytesIO(data)) if reader else None
+        if samples is not None:
+            return samples
+        image = _open(BytesIO(data), data)
+        check_size(*image.size)
+        if white := _deep_white(image, data):
+            return _from_opencv(data, white, _orientation(image))
+        image.decodermaxblock = max(len(data), image.decodermaxblock)  # one call, so the GIL is released once
+        image.load()
+        return _from_pillow(image, _orientation(image))
+
+
+def read_header(file: IO[bytes]) -> Header | None:
+    """None for a damaged file, which is reported when it is decoded."""
+    with suppress(UnreadableImageError), reading("the header"):
+        start = file.read(132)
+        file.seek(0)
+        if reader := _reader(start):
+            return reader.header(file)
+        image = _open(file, start)
+        return Header(*image.size, plain=not _is_deep(image) and not _deep_white(image, start))
+    return None
+
+
+def is_plain_jpeg(data: bytes) -> bool:
+    """Whether any JPEG decoder gives the picture as it is: grey or RGB, and upright."""
+    if data.startswith(_JPEG):
+        with suppress(UnreadableImageError), reading("the header"):
+            image = _open(BytesIO(data), data)
+            check_size(*image.size)
+            return image.mode in ("L", "RGB") and _orientation(image) == 1
+    return False
+
+
+def as_array(value: object) -> np.ndarray:
     """A NumPy view of an array or a tensor, without importing torch."""
     if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        value = value.float() if value.is_floating_point() else value
+        tensor = value.detach().cpu()
+        value = tensor.float() if tensor.is_floating_point() else tensor
     return np.asarray(value)
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
+    """Turn whatever goes wrong with one image into an error that names it."""
     try:
         yield
-    except MemoryError:
+    except (MemoryError, ReplensError):
         raise
-    except Exception as error:  # Pillow's plug-ins meet damaged files with errors of every type
+    except Exception as error:  # decoders meet damaged files with errors of every type
         raise UnreadableImageError(f"Cannot read {name}: {_cause(error)}.") from error
-
-
-def _decode(file: IO[bytes]) -> Image.Image:
-    if not file.read(1):
-        raise ValueError("the file is empty")
-    image = Image.open(file, formats=_formats())
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    deep_colour = image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in image.tile)
-    image.load()
-    if deep_colour and np.asarray(image)[..., :3].max() < 16:
-        return _upright(_rgb(_all_bits(file, image)), image)
-    return _upright(_rgb(image), image)
-
-
-@cache
-def _formats() -> list[str]:
-    """Raster formats only: a PostScript file named `.jpg` must not reach an interpreter."""
-    Image.init()
-    wanted = "JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000", "HEIF"
-    return [name for name in wanted if name in Image.OPEN]
 
 
 def _cause(error: Exception) -> str:
@@ -95,76 +125,81 @@ def _cause(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error) or "it is damaged"
 
 
-def _all_bits(file: IO[bytes], high_bytes: Image.Image) -> Image.Image:
-    """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data almost black."""
+def _reader(start: bytes) -> ModuleType | None:
+    """The module for a format that needs a library of its own, imported only when such a file is met."""
+    if start[128:132] == b"DICM":
+        return import_module("replens.datasets.dicom")
+    return import_module("replens.datasets.tiff") if start.startswith(_TIFF) else None
+
+
+def _open(file: IO[bytes], start: bytes) -> ImageFile.ImageFile:
+    return JpegImagePlugin.JpegImageFile(file) if start.startswith(_JPEG) else Image.open(file, formats=_formats())
+
+
+@cache
+def _formats() -> list[str]:
+    """Raster formats only: a PostScript file named `.jpg` must not reach an interpreter."""
+    Image.init()
+    wanted = "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000", "HEIF"
+    return [name for name in wanted if name in Image.OPEN]
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "JPEG" and "exif" not in image.info and "xmp" not in image.info:
+        return 1
+    with suppress(Exception):  # damaged EXIF does not spoil the pixels
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _deep_white(image: ImageFile.ImageFile, start: bytes) -> int | None:
+    """The largest value allowed in a file of over 8 bits, where Pillow would cut or rescale its samples."""
+    if image.format == "PNG" and start[24] == 16 and not _is_deep(image):
+        return 65_535
+    if image.format == "PPM" and image.mode in ("I", "RGB"):
+        arguments = image.tile[0][3]
+        if isinstance(arguments, tuple) and arguments[-1] > 255:
+            return arguments[-1]
+    return None
+
+
+def _from_opencv(data: bytes, white: int, orientation: int) -> Samples:
     import cv2
 
-    file.seek(0)
-    samples = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
-    if samples is None or samples.dtype != np.uint16:
-        return high_bytes
-    image = Image.fromarray(_eight_bits(samples[..., 2::-1]))
-    if high_bytes.mode == "RGBA":
-        image.putalpha(high_bytes.getchannel("A"))
-    return image
+    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None:
+        raise ValueError("it is damaged or truncated")
+    values = np.atleast_3d(values)
+    count = values.shape[2]
+    if count > 1:
+        values = values[..., [2, 1, 0, 3][:count]]
+    if white < 65_535:  # the file states its own scale
+        values = eight_bits(values, 0, white)
+    return Samples(values, min(count, 3), alpha=count == 4, orientation=orientation)
 
 
-def _upright(image: Image.Image, original: Image.Image) -> Image.Image:
-    turn = None
-    with suppress(Exception):  # damaged EXIF does not spoil the pixels
-        turn = _TURNS.get(original.getexif().get(ExifTags.Base.Orientation, 1))
-    if turn is None:
-        return image
-    turned = image.transpose(turn)
-    turned.info.clear()  # or it would be turned again by whoever reads its EXIF next
-    return turned
+def _from_pillow(image: Image.Image, orientation: int) -> Raw:
+    if not _is_deep(image):
+        return upright(image, orientation)
+    values, clear = np.asarray(image), image.info.get("transparency")
+    bands = [values] if clear is None else [values, np.where(values == clear, 0, 65_535).astype(np.uint16)]
+    return Samples(np.dstack(bands), 1, alpha=clear is not None, orientation=orientation)
 
 
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        samples, clear = np.asarray(image), image.info.get("transparency")
-        image = Image.fromarray(_eight_bits(samples))
-        if clear is not None:
-            image.putalpha(Image.fromarray(samples != clear))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, BACKGROUND), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _eight_bits(samples: np.ndarray) -> np.ndarray:
-    """Whole numbers are 8-, 12- or 16-bit, the least that holds them. Floats span 0 to 1. The rest is stretched."""
-    samples = np.nan_to_num(samples, posinf=0, neginf=0)
-    low, high = samples.min().item(), samples.max().item()
-    if samples.dtype.kind != "f" and low >= 0 and high < 1 << 16:
-        return (samples >> (0 if high < 1 << 8 else 4 if high < 1 << 12 else 8)).astype(np.uint8)
-    if low >= 0 and high <= 1:
-        low, high = 0, 1
-    return np.rint((samples.astype(np.float64) - low) * (255 / ((high - low) or 1))).astype(np.uint8)
-
-
-def _pixels(array: np.ndarray) -> np.ndarray:
-    """An image array as uint8, height x width or with its channels last."""
-    if array.ndim == 3 and array.shape[0] in (1, 3, 4) and array.shape[2] not in (1, 3, 4):
-        array = array.transpose(1, 2, 0)
-    if (
-        array.dtype.kind not in "buif"
-        or not array.size
-        or array.ndim < 2
-        or array.shape[2:] not in [(), (1,), (3,), (4,)]
-    ):
+def _from_array(array: np.ndarray) -> Samples:
+    if array.dtype.kind not in "buif" or not array.size or array.ndim not in (2, 3):
         raise InputError(
             f"An image is an array of {array.dtype} with shape {array.shape}. "
-            "Expected numbers of shape H x W, H x W x C or C x H x W, with 1, 3 or 4 channels."
+            "Expected numbers of shape H x W, H x W x C or C x H x W."
         )
-    array = array[..., 0] if array.shape[2:] == (1,) else array
-    if array.dtype == np.uint8:
-        return array
-    low, high = array.min().item(), array.max().item()
-    if array.dtype.kind in "bf" and low >= -1e-3 and high <= 1 + 1e-3:
-        return np.rint(array.astype(np.float32) * 255).astype(np.uint8)
-    if low >= 0 and high < 1 << 16 and not (array % 1).any():
-        return _eight_bits(array.astype(np.uint16))
-    raise InputError(
-        f"An image has values from {low:.3g} to {high:.3g}, so it looks normalised already. Expected whole numbers "
-        "from 0 to 255 or floats from 0 to 1: remove the Normalize transform, since each model applies its own."
-    )
+    values = np.atleast_3d(array * np.uint8(255) if array.dtype == bool else array)
+    first, _, last = values.shape
+    if last not in (1, 3, 4) and (first < last or first in (3, 4)):
+        values = values.transpose(1, 2, 0)
+    count = values.shape[2]
+    alpha = count == 4 and is_transparency(values[..., 3])
+    return Samples(values, {1: 1, 3: 3, 4: 3}.get(count), alpha, from_python=True)
