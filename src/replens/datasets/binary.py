@@ -11,8 +11,8 @@ from typing import BinaryIO
 import numpy as np
 
 from replens.core.errors import InputError
+from replens.datasets.samples import MAX_BYTES
 
-MAX_BYTES = 1 << 32
 _NORB_TYPES = {0x1E3D4C55: "u1", 0x1E3D4C54: "<i4"}
 _Stream = gzip.GzipFile | BinaryIO
 

@@ -34,7 +34,7 @@ class ImageChangedError(ReplensError):
 
 
 class StoredImages(ABC):
-    """Images that are decoded in one way, and checked against the content keys that were last given out.
+    """Images that are decoded in one way, and checked against the content keys that were given out.
 
     Every kind can be pickled, and used from several threads or processes.
     """
@@ -58,7 +58,8 @@ class StoredImages(ABC):
         return (self.decoding or Decoding()).render(self.raw(row), self.name(row))
 
     def digests(self) -> np.ndarray:
-        self._keys = self.content_keys()
+        if self._keys is None:
+            self._keys = self.content_keys()
         keywords = (self.decoding or Decoding()).keywords()
         return self._keys ^ np.uint64(digest(repr(keywords).encode()) if keywords else 0)
 
@@ -67,7 +68,7 @@ class StoredImages(ABC):
         return None
 
     def afresh(self) -> Self:
-        """A copy that has given out no content keys."""
+        """A copy that works out its content keys again."""
         fresh = copy.copy(self)
         fresh._keys = None
         return fresh

@@ -1,49 +1,72 @@
 """Datasets that are Python objects: arrays, torch datasets, and splits of those."""
 
+import os
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError, listing
-from replens.core.progress import progress, say
-from replens.datasets.decode import as_array, as_image
-from replens.datasets.images import ArrayImages, ChainedImages, FileImages, array_digest
+from replens.core.errors import InputError, UnreadableImageError, listing
+from replens.core.hashing import digest
+from replens.core.progress import progress
+from replens.datasets.decode import as_array, read_bytes, read_file, read_header, read_value
+from replens.datasets.images import ArrayImages, ChainedImages, FileImages, StoredImages, array_digest
 from replens.datasets.index import listed_files
-from replens.datasets.table import class_names, columns_called, make_dataset, standard_columns, standard_split
+from replens.datasets.samples import Header, Raw, Samples
+from replens.datasets.splits import standard_split
+from replens.datasets.table import class_names, columns_called, make_dataset, standard_columns
 
 _IMAGE_KEYS = "image", "img", "pixelvalues", "pixels", "x", "input", "path"
 _REPEATED_READS = 32
+_FETCHING = threading.RLock()  # a user's object may not be safe for threads
 
 
-class ItemImages:
-    """Images fetched from a user's object, one at a time because it may not be safe for threads."""
+class Items(Protocol):
+    """A map-style dataset, as torch calls it."""
 
-    def __init__(self, fetch: Callable[[int], Any], digests: np.ndarray) -> None:
-        self._fetch, self._digests = fetch, digests
-        self._lock = threading.Lock()
+    def __len__(self) -> int: ...
 
-    def open(self, row: int) -> Image.Image:
-        with self._lock:
-            image = as_image(self._fetch(int(row)))
-        if array_digest(np.asarray(image)) != self._digests[row]:
+    def __getitem__(self, row: int, /) -> object: ...
+
+
+class ItemImages(StoredImages):
+    """The images of a user's items, each read once on loading for its content key."""
+
+    def __init__(self, items: Items, keys: np.ndarray) -> None:
+        self._items, self._loaded_keys = items, keys
+
+    def __len__(self) -> int:
+        return len(self._loaded_keys)
+
+    def raw(self, row: int) -> Raw:
+        with _FETCHING:
+            image, _ = _parts(self._items[int(row)])
+            content = _content(image, self.name(row))
+        if _key(content) != int(self._loaded_keys[row]):
             raise InputError(
-                f"Item {row} of the dataset has other pixels each time it is read, so its transform is random. "
+                f"Item {row} of the dataset has other pixels than it had, so its transform is random or it has changed. "
                 "Pass the dataset without a transform: each model applies its own preprocessing."
             )
-        return image
+        return read_bytes(content, self.name(row)) if isinstance(content, bytes) else content
 
-    def digests(self) -> np.ndarray:
-        return self._digests
+    def content_keys(self) -> np.ndarray:
+        return self._loaded_keys
+
+    def header(self, row: int) -> Header | None:
+        with suppress(UnreadableImageError):
+            return super().header(row)
+        return None
 
 
-def from_arrays(images: Any, labels: Any) -> Dataset:
+def from_arrays(images: Any, labels: object) -> Dataset:
     """`images` is one array or a list of images of any kind; `labels` is a vector, a table of columns, or None."""
     if not isinstance(labels, pd.DataFrame | Mapping):
         labels = {"label": [None] * len(images) if labels is None else _vector(labels)}
@@ -55,34 +78,42 @@ def from_arrays(images: Any, labels: Any) -> Dataset:
         values = list(images)
         if values and all(isinstance(value, str | Path) for value in values):
             return listed_files(Path.cwd(), table.assign(id=[Path(value).as_posix() for value in values]))
-        return make_dataset(table, _read_items(values.__getitem__, len(values)))
-    pixels = as_array(images)
-    if pixels.size and pixels.ndim > 1:  # the extremes decide whether every image is in range
-        by_image = tuple(range(1, pixels.ndim))
-        for row in {pixels.min(by_image).argmin(), pixels.max(by_image).argmax()}:
-            as_image(pixels[row])
-    return make_dataset(table, ArrayImages(pixels))
+        return make_dataset(table, _read_items([(value,) for value in values])[0])
+    return make_dataset(table, ArrayImages(as_array(images)))
 
 
-def from_items(items: Any) -> Dataset:
+def image_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns that hold Pillow images, arrays or files' bytes, the likeliest first."""
+    firsts = {str(name): column.dropna().head(1) for name, column in frame.items() if column.dtype == object}
+    columns = [name for name, first in firsts.items() if any(map(_is_image_value, first))]
+    return list(dict.fromkeys([*columns_called(columns, _IMAGE_KEYS), *columns]))
+
+
+def from_image_frame(frame: pd.DataFrame, *, image_column: str | None = None) -> Dataset:
+    """A table with the images themselves in one of its columns."""
+    frame, columns = frame.rename(columns=str), image_columns(frame)
+    if image_column is None and len(columns) > 1 and not columns_called(columns, _IMAGE_KEYS):
+        raise InputError(f"The columns {listing(map(repr, columns))} all hold images. Name one with image_column=.")
+    values = frame[image_column or columns[0]]
+    if values.isna().any():
+        raise InputError(f"The column {values.name!r} has no image on row {listing(frame.index[values.isna()])}.")
+    return from_arrays(values.tolist(), frame.drop(columns=columns))
+
+
+def from_items(items: Items) -> Dataset:
     """A map-style dataset of (image, label) pairs, of dicts, or of bare images."""
     if _is_image_folder(items):
         return _from_image_folder(items)
-    rows: dict[int, dict[str, Any]] = {}
-
-    def fetch(row: int) -> Any:
-        image, rows[row] = _parts(items[row])
-        return image
-
-    images = _read_items(fetch, len(items))
-    table = standard_columns(pd.DataFrame(list(rows.values()), range(len(items))))
+    images, rows = _read_items(items)
+    table = standard_columns(pd.DataFrame(rows, range(len(items)))).assign(id=range(len(items)))
     if "label" in table and table["label"].dtype.kind in "iu" and (classes := _classes(items)):
         known = table["label"][table["label"] >= 0]
         table["label"] = pd.Series(class_names(known, classes), known.index, object)
-    return make_dataset(table.assign(id=range(len(table))), images)
+        return make_dataset(table, images, label_source="the dataset's own classes")
+    return make_dataset(table, images)
 
 
-def from_splits(data: Mapping[Any, Any], load: Callable[[Any], Dataset]) -> Dataset:
+def from_splits(data: Mapping[str, object], load: Callable[[object], Dataset]) -> Dataset:
     """One dataset from one for each split."""
     if not data or not all(standard_split(str(name)) for name in data):
         raise InputError(f"The dict has the keys {list(data)}. Expected splits: 'train', 'val' or 'test'.")
@@ -93,13 +124,24 @@ def from_splits(data: Mapping[Any, Any], load: Callable[[Any], Dataset]) -> Data
         part.table.assign(id=f"{name}/" + part.table["id"], split=standard_split(name)) for name, part in parts.items()
     ]
     images = ChainedImages([part.images for part in parts.values()], [len(table) for table in tables])
-    missing = [file for part in parts.values() for file in part.missing]
-    joined = make_dataset(pd.concat(tables), images, missing=missing)
-    first = next(iter(parts.values()))
-    return replace(joined, group=first.group, slices=first.slices, factors=first.factors)
+    first, *others = parts.values()
+    joined = make_dataset(pd.concat(tables), images, group=first.group, slices=first.slices, factors=first.factors)
+    for part in parts.values():
+        joined.missing += part.missing
+        joined.unread += part.unread
+        joined.notes += [note for note in part.notes if note not in joined.notes]
+        if part.label_source and not joined.label_source and all(_has_source(other) for other in parts.values()):
+            joined.label_source, joined.label_columns = part.label_source, part.label_columns
+    agreed = {key: value for key, value in first.decoding.items() if all(p.decoding.get(key) == value for p in others)}
+    return replace(joined, decoding=agreed, framing=first.framing)
 
 
-def _vector(labels: Any) -> np.ndarray:
+def _has_source(part: Dataset) -> bool:
+    """Whether its labels, if it has any, have already been read."""
+    return bool(part.label_source) or part.table.drop(columns=["id", "split"]).isna().all(axis=None)
+
+
+def _vector(labels: object) -> np.ndarray:
     vector = as_array(labels)
     # NumPy would turn NaN beside text into the class "nan".
     vector = np.array(labels, object) if vector.dtype.kind == "U" else vector
@@ -108,19 +150,48 @@ def _vector(labels: Any) -> np.ndarray:
     return vector.ravel()
 
 
-def _read_items(fetch: Callable[[int], Any], count: int) -> ItemImages:
-    digests = np.empty(count, np.uint64)
+def _read_items(items: Items) -> tuple[ItemImages, list[dict[str, object]]]:
+    """The images, and the rest of each item."""
+    count = len(items)
+    keys, rows = np.empty(count, np.uint64), []
     with progress("Reading the dataset", count, least=5_000) as advance:
         for row in range(count):
-            digests[row] = array_digest(np.asarray(as_image(fetch(row))))
+            image, fields = _parts(items[row])
+            keys[row] = _key(_content(image, f"image {row}"))
+            rows.append(fields)
             advance(1)
-    images = ItemImages(fetch, digests)
+    images = ItemImages(items, keys)
     for read in range(_REPEATED_READS if count else 0):  # a random transform fails here, before any work
-        images.open(read * count // _REPEATED_READS)
-    return images
+        images.header(read * count // _REPEATED_READS)
+    return images, rows
 
 
-def _parts(item: Any) -> tuple[Any, dict[str, Any]]:
+def _is_image_value(value: object) -> bool:
+    if isinstance(value, Mapping):
+        value = value.get("bytes")
+    if isinstance(value, bytes):
+        return read_header(BytesIO(value)) is not None
+    return isinstance(value, Image.Image) or getattr(value, "ndim", 0) >= 2
+
+
+def _content(image: object, name: str) -> bytes | Raw:
+    """A file's bytes, which need no decoding to get a key, or else the pixels."""
+    if isinstance(image, Mapping):  # Hugging Face's form
+        image = image.get("bytes") or image.get("path")
+    if isinstance(image, str | os.PathLike):
+        return read_file(os.fspath(image))
+    return image if isinstance(image, bytes) else read_value(image, name)
+
+
+def _key(content: bytes | Raw) -> int:
+    if isinstance(content, bytes):
+        return digest(content)
+    if isinstance(content, Samples):
+        return array_digest(content.values) ^ (content.orientation - 1)
+    return array_digest(np.asarray(content.convert("RGBA" if content.has_transparency_data else "RGB")))
+
+
+def _parts(item: object) -> tuple[object, dict[str, object]]:
     """An item's image and its single values."""
     if isinstance(item, Mapping):
         fields = {str(key): value for key, value in item.items()}
@@ -160,9 +231,10 @@ def _is_image_folder(items: Any) -> bool:
 
 
 def _from_image_folder(items: Any) -> Dataset:
-    if items.transform is not None:
-        say("Reading the ImageFolder's files without its transform: each model applies its own preprocessing.")
+    ignored = "The ImageFolder's files are read without its transform: each model applies its own preprocessing."
+    notes = [] if items.transform is None else [ignored]
     root = Path(items.root).expanduser().absolute()
     names = [Path(path).absolute().as_posix().removeprefix(f"{root.as_posix()}/") for path, _ in items.samples]
     labels = class_names((code for _, code in items.samples), items.classes)
-    return make_dataset({"id": names, "label": labels}, FileImages(root, names))
+    images = FileImages(root, names)
+    return make_dataset({"id": names, "label": labels}, images, label_source="the folder names", notes=notes)

@@ -1,6 +1,11 @@
 """Parquet files: Hugging Face's, with the images inside, or manifests of paths."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -9,112 +14,189 @@ import pyarrow.parquet as pq
 
 from replens.core import registry
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError, listing, unknown_name
-from replens.core.progress import say
-from replens.datasets.images import ChainedImages
+from replens.core.errors import InputError, unknown_name
+from replens.datasets.containers import find_files, shard_splits
+from replens.datasets.decode import read_header
+from replens.datasets.images import ChainedImages, Headers, spread
 from replens.datasets.manifest import from_frame
-from replens.datasets.parquet_images import ParquetImages
-from replens.datasets.table import class_names, columns_called, make_dataset, row_ids, split_in, standard_columns
-from replens.datasets.tree import entries, is_image
+from replens.datasets.packed import PackedImages
+from replens.datasets.table import as_text, class_names, columns_called, make_dataset, row_ids, standard_columns
 
-_MOST_ILLUSTRATIONS = 10
+_BATCH = 64
+_GROUPS_SAMPLED = 4
+_ROWS_READ_FOR_A_SAMPLE = 16
+
+
+class ParquetImages(PackedImages):
+    """One column of a Parquet file, which can be read only a whole page at a time, from the start of a row group."""
+
+    def sample(self, count: int) -> Headers:
+        """From the first rows of a few row groups, so that nothing is unpacked."""
+        metadata = pq.read_metadata(self._path)
+        sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        groups = spread(range(len(sizes)), min(count, max(_GROUPS_SAMPLED, count // max(1, *sizes))))
+        headers = {}
+        for group in groups:
+            wanted, start = count // len(groups), sum(sizes[:group])
+            first = list(islice(self._stream([group]), wanted * _ROWS_READ_FOR_A_SAMPLE))
+            headers.update({start + row: read_header(BytesIO(first[row])) for row in spread(range(len(first)), wanted)})
+        return headers
+
+    def _stream(self, groups: list[int] | None = None) -> Iterator[bytes]:
+        for data, path in _cells(self._path, self._part, groups):
+            if data is None and path:
+                self._is_whole = False
+                beside = [folder / path for folder in self._path.parents[:2] if (folder / path).is_file()]
+                data = beside[0].read_bytes() if beside else None
+            yield data or b""
+
+
+def _files(path: Path) -> list[Path]:
+    return find_files(path, lambda name: name.endswith((".parquet", ".pq")))
 
 
 def _is_parquet(path: Path) -> bool:
-    return any(_image_columns(_schema(file)) for file in _files(path)) if path.is_dir() else bool(_files(path))
+    return any(_image_columns(file) for file in _files(path)) if path.is_dir() else bool(_files(path))
 
 
 @registry.datasets.register("parquet", general=True, recognise=_is_parquet)
 def parquet(path: Path, *, root: str | Path = ".", image_column: str | None = None) -> Dataset:
     """Hugging Face Parquet with the images inside (a file or a folder), or a Parquet manifest of paths."""
-    splits = _splits(path)
-    schema = _schema(next(iter(splits)))
-    frames = [_text_columns(file) for file in splits]
+    # Beside a folder of images, the search finds nothing.
+    files = _files(path) or sorted(path.glob("*.parquet"))
+    stored = {file: _image_columns(file) for file in files}
+    splits, notes = shard_splits(path, [file for file in files if stored[file]] or files, "Parquet")
+    first = next(iter(splits))
+    column = image_column or next(iter(stored[first]), None)
+    is_inside = column in stored[first] and any(_holds_bytes(file, column) for file in splits)
+    if not is_inside and stored[first] and column not in _schema(first).names:
+        raise unknown_name("image column", str(column), stored[first])
+
+    frames = [_text_columns(file, stored[file], paths=None if is_inside else column) for file in splits]
     row_splits = [split for split, frame in zip(splits.values(), frames, strict=True) for _ in range(len(frame))]
     table = pd.concat(frames, ignore_index=True)
     if len(set(splits.values())) > 1:
         table = table.drop(columns=columns_called(table.columns, ["split"])).assign(split=row_splits)
-    if not (stored := _image_columns(schema)):
+    label = _label_column(table, _schema(first))
+    if label and label.lower() != "label":
+        table["label"] = table[label]
+
+    if is_inside:
+        sizes = [len(frame) for frame in frames]
+        parts = [ParquetImages(file, str(column), size) for file, size in zip(splits, sizes, strict=True)]
+        dataset = make_dataset(standard_columns(table).assign(id=row_ids(row_splits)), ChainedImages(parts, sizes))
+    else:
         start = (path if path.is_dir() else path.parent) / Path(root).expanduser()
-        return from_frame(table, root=start, image_column=image_column)
-    column = image_column or [*columns_called(stored, ["image", "img"]), *stored][0]
-    if column not in stored:
-        raise unknown_name("image column", column, stored)
-    table = standard_columns(table)
-    if "label" not in table and len(named := _class_labels(schema)) == 1:
-        table["label"] = table[next(iter(named))]
-    table["id"] = row_ids(row_splits)
-    images = ChainedImages([ParquetImages(file, column) for file in splits], [len(frame) for frame in frames])
-    return make_dataset(table, images)
+        dataset = from_frame(table, root=start, image_column=column)
+    if label:
+        dataset = replace(dataset, label_source=f"the column {label!r}")
+    return replace(dataset, notes=[*dataset.notes, *notes])
 
 
-def _files(path: Path) -> list[Path]:
-    """The Parquet files at or under `path`. The search gives up early in a folder of images."""
-    if not path.is_dir():
-        return [path] if path.suffix.lower() in (".parquet", ".pq") else []
-    files, images, folders = [], 0, [(path, 0)]
-    while folders:
-        folder, depth = folders.pop()
-        for entry in entries(folder):
-            images += is_image(entry.name)
-            if images > _MOST_ILLUSTRATIONS:
-                return []
-            if entry.is_dir() and depth < 2:
-                folders.append((Path(entry.path), depth + 1))
-            elif entry.name.endswith(".parquet"):
-                files.append(Path(entry.path))
-    return sorted(files)
-
-
-def _splits(path: Path) -> dict[Path, str | None]:
-    """Each file to read, with the split in its name or in its folder's."""
-    if not path.is_dir():
-        return {path: split_in(path.stem)}
-    if not (files := _files(path)):
-        raise InputError(f"{path} holds no Parquet files.")
-    files = [file for file in files if _image_columns(_schema(file))] or files
-    splits = {file: split_in(file.stem) or split_in(str(file.parent.relative_to(path))) for file in files}
-    if any(splits.values()) and (outside := [file.name for file, split in splits.items() if not split]):
-        say(f"Leaving out what is in no split of {path}: {listing(outside)}.")
-        splits = {file: split for file, split in splits.items() if split}
-    homes = {file.parent.parent if split_in(file.parent.name) else file.parent for file in splits}
-    if len(homes) > 1:
-        raise InputError(f"{path} holds several Parquet datasets. Name one of them: {listing(sorted(homes))}.")
-    return splits
+@contextmanager
+def _opened(file: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as opened:
+            yield opened
+    except (pa.ArrowInvalid, OSError) as error:
+        raise InputError(
+            f"{file} is not a whole Parquet file ({error}). Download it again (in git: git lfs pull)."
+        ) from error
 
 
 def _schema(file: Path) -> pa.Schema:
-    try:
-        return pq.read_schema(file)
-    except pa.ArrowInvalid as error:
-        raise InputError(f"{file} is not a whole Parquet file. Download it again (in git: git lfs pull).") from error
+    with _opened(file) as opened:
+        return opened.schema_arrow
 
 
-def _image_columns(schema: pa.Schema) -> list[str]:
-    def holds_bytes(kind: pa.DataType) -> bool:
-        if pa.types.is_struct(kind):
-            return kind.get_field_index("bytes") >= 0
-        return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+def _cells(file: Path, column: str, groups: list[int] | None = None) -> Iterator[tuple[bytes | None, str | None]]:
+    """Each image's bytes and its path. Hugging Face keeps either or both."""
+    with _opened(file) as opened:
+        if column not in opened.schema_arrow.names:
+            raise InputError(f"{file} has no column {column!r}, as the other shards do. Move it away.")
+        for batch in opened.iter_batches(_BATCH, groups, [column], use_threads=False):
+            values = batch[column]
+            parts = {"bytes": values}
+            if pa.types.is_struct(values.type):
+                parts = {field.name: part for field, part in zip(values.type, values.flatten(), strict=True)}
+            nothing = pa.nulls(len(values))
+            yield from zip(parts.get("bytes", nothing).to_pylist(), parts.get("path", nothing).to_pylist(), strict=True)
 
-    return [field.name for field in schema if holds_bytes(field.type)]
+
+def _holds_bytes(file: Path, column: str) -> bool:
+    return any(data is not None for data, _ in _cells(file, column))
+
+
+def _is_binary(kind: pa.DataType) -> bool:
+    return "binary" in str(kind) and not pa.types.is_nested(kind)
+
+
+def _image_columns(file: Path) -> list[str]:
+    """The columns of images, the likeliest first. Other binary columns may hold hashes or ids."""
+    columns = []
+    for field in _schema(file):
+        if pa.types.is_struct(field.type) and {"bytes", "path"} & {part.name for part in field.type}:
+            columns.append(field.name)
+        elif _is_binary(field.type):
+            first = islice(_cells(file, field.name), _BATCH)
+            if columns_called([field.name], ["image", "img"]) or any(read_header(BytesIO(data or b"")) for data, _ in first):
+                columns.append(field.name)
+    return sorted(columns, key=lambda name: (not columns_called([name], ["image", "img"]), "mask" in name.lower()))
 
 
 def _class_labels(schema: pa.Schema) -> dict[str, list[str]]:
-    """The names behind each column of Hugging Face `ClassLabel` integers."""
+    """The names behind each column of Hugging Face `ClassLabel` integers, or of lists of them."""
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    return {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and kind.get("names")}
+    labels = {}
+    for name, feature in features.items():
+        item = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if isinstance(item.get("names"), list):
+            labels[name] = item["names"]
+    return labels
 
 
-def _text_columns(file: Path) -> pd.DataFrame:
-    """The columns of single values, as text."""
-    with pq.ParquetFile(file) as opened:
+def _label_column(table: pd.DataFrame, schema: pa.Schema) -> str | None:
+    """The `ClassLabel` column that is called label, or the only one if no column is called so."""
+    classes = [name for name in _class_labels(schema) if name in table and name.lower() != "split"]
+    candidates = [name for name in table if name.lower() == "label"] or classes
+    return candidates[0] if len(candidates) == 1 and candidates[0] in classes else None
+
+
+def _text_columns(file: Path, images: list[str], paths: str | None) -> pd.DataFrame:
+    """The columns of single values and of lists of labels. The image column `paths` gives its paths."""
+    with _opened(file) as opened:
         schema, rows = opened.schema_arrow, opened.metadata.num_rows
-        skipped = _image_columns(schema)
-        table = opened.read([f.name for f in schema if not pa.types.is_nested(f.type) and f.name not in skipped])
-    columns = {name: table[name].cast(pa.string()).to_pandas() for name in table.column_names}
-    for name, classes in _class_labels(schema).items():
-        if name in columns and pa.types.is_integer(table[name].type):
-            codes = table[name].fill_null(-1).to_pandas()
-            known = codes[codes >= 0]  # -1 marks an unlabelled image
-            columns[name] = pd.Series(class_names(known, classes), known.index, object)
+        table = opened.read([field.name for field in schema if field.name not in images and _is_text(field.type)])
+    classes = _class_labels(schema)
+    columns = {name: _as_text(table[name], classes.get(name)) for name in table.column_names}
+    if paths in images:
+        columns[paths] = pd.Series([path for _, path in _cells(file, paths)], dtype=object)
     return pd.DataFrame(columns, pd.RangeIndex(rows))
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    """Lists of floats are boxes or embeddings, and binary values of any length are other media."""
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        item = kind.value_type
+        return not (pa.types.is_nested(item) or pa.types.is_floating(item) or _is_binary(item))
+    return pa.types.is_fixed_size_binary(kind) or not (pa.types.is_nested(kind) or _is_binary(kind))
+
+
+def _as_text(values: pa.ChunkedArray, classes: list[str] | None) -> pd.Series:
+    if pa.types.is_nested(values.type):
+        lists = values.to_pylist()
+        if classes and pa.types.is_integer(values.type.value_type):
+            names = dict(enumerate(class_names(range(len(classes)), classes)))
+            lists = [None if codes is None else [names.get(code, code) for code in codes if code != -1] for codes in lists]
+        return as_text(pd.Series(lists, dtype=object))
+    if classes and pa.types.is_integer(values.type):
+        codes = values.cast(pa.int64()).fill_null(-1).to_pandas()
+        known = codes[codes >= 0]  # -1 marks an unlabelled image
+        return pd.Series(class_names(known, classes), known.index, object)
+    if pa.types.is_fixed_size_binary(values.type):
+        return pd.Series([value and value.hex() for value in values.to_pylist()], dtype=object)
+    if pa.types.is_floating(values.type):
+        return as_text(values.to_pandas())
+    if isinstance(values.type, pa.BaseExtensionType):
+        return as_text(pd.Series(values.to_pylist(), dtype=object))
+    return values.cast(pa.string()).to_pandas()

@@ -86,7 +86,7 @@ def _decoding(images: StoredImages, headers: Headers, given: Decoding) -> tuple[
         rows = spread(_unusual_rows(headers | images.suspects()), _SAMPLE)
     elif given.intensity is None and len(images) > _SAMPLE:
         # Chosen by content, the sample is the same under any names and order, and adding images hardly changes it.
-        rows = np.argsort(images.content_keys())[:_SAMPLE].tolist()
+        rows = np.argsort(images.afresh().content_keys())[:_SAMPLE].tolist()
     if given.bands and not rows:
         with suppress(UnreadableImageError):
             given.render(images.raw(0), images.name(0))  # a band that does not exist fails before any work
@@ -140,8 +140,8 @@ def _scale(ranges: np.ndarray) -> tuple[float, float]:
     """Round numbers that hold all but a few images' ranges, so that a few more images do not move them."""
     odd = min(len(ranges) // 10, _MOST_ODD_IMAGES)
     low, high = float(np.sort(ranges[:, 0])[odd]), float(np.sort(ranges[:, 1])[-1 - odd])
-    white = next((white for white in _WHITES if high <= white + 1e-3), None)
-    if white and low >= -0.02 * high and (low == high or (high - low) / white * 256 >= _FEWEST_LEVELS):
+    white = next((white for white in _WHITES if high <= white + 0.1), None)
+    if white and low >= -0.05 * high and (low == high or (high - low) / white * 256 >= _FEWEST_LEVELS):
         return 0.0, float(white)
     # Signed or 32-bit values, or a narrow band of them, as from a thermal camera.
     step = 2.0 ** math.ceil(math.log2(high - low or abs(high))) / 4

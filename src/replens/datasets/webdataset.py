@@ -1,0 +1,162 @@
+"""WebDataset: tar files in which the files of one sample share a name, as `0001.jpg` and `0001.cls` do."""
+
+import gzip
+import json
+import tarfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from replens.core import registry
+from replens.core.dataset import Dataset
+from replens.core.errors import InputError, listing, unknown_name
+from replens.datasets.archives import members
+from replens.datasets.containers import find_files, shard_splits
+from replens.datasets.decode import read_header
+from replens.datasets.images import ChainedImages, Headers, spread
+from replens.datasets.packed import PackedImages
+from replens.datasets.table import columns_called, make_dataset, standard_columns
+from replens.datasets.tree import is_image
+
+MAX_TEXT_BYTES = 1 << 20
+_TEXT = "cls", "cls2", "class", "label", "index", "id", "txt", "text", "json"
+_FIRST_MEMBERS = 40
+_READ_FOR_A_SAMPLE = 16
+
+Sample = dict[str, object]
+
+
+class TarImages(PackedImages):
+    """Some members of one tar file. They are read in place unless it is compressed."""
+
+    def __init__(self, path: Path, field: str, chosen: list[tarfile.TarInfo]) -> None:
+        super().__init__(path, field, len(chosen))
+        self._places = [(member.offset_data, member.size) for member in chosen]
+        with path.open("rb") as file:
+            self._is_compressed = file.read(2) == b"\x1f\x8b"
+
+    def stored(self, row: int) -> bytes:
+        if self._is_compressed:
+            return super().stored(row)
+        offset, size = self._places[row]
+        with self._path.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def sample(self, count: int) -> Headers:
+        if not self._is_compressed:
+            return super().sample(count)
+        first = list(islice(self._stream(), count * _READ_FOR_A_SAMPLE))
+        return {row: read_header(BytesIO(first[row])) for row in spread(range(len(first)), count)}
+
+    def _stream(self) -> Iterator[bytes]:
+        with gzip.open(self._path) if self._is_compressed else self._path.open("rb") as file:
+            for offset, size in self._places:
+                file.seek(offset)
+                yield file.read(size)
+
+
+def _files(path: Path) -> list[Path]:
+    return find_files(path, lambda name: name.endswith((".tar", ".tar.gz", ".tgz")))
+
+
+def _is_webdataset(path: Path) -> bool:
+    """A tar file that is named is always tried. In a folder, the first must begin with an image and its text."""
+    files = _files(path)
+    if not files or not path.is_dir():
+        return bool(files)
+    with suppress(tarfile.TarError, EOFError, OSError, zlib.error), tarfile.open(files[0]) as tar:
+        names = [member.name for member in islice(tar, _FIRST_MEMBERS)]
+        images = {_key_and_field(name)[0] for name in names if is_image(name)}
+        return any(key in images and _is_text(field) for key, field in map(_key_and_field, names))
+    return False
+
+
+@registry.datasets.register("webdataset", general=True, recognise=_is_webdataset)
+def webdataset(path: Path, *, image_column: str | None = None) -> Dataset:
+    """WebDataset tar files (one, or a folder of shards), labelled by each sample's .cls, .json or .txt."""
+    splits, notes = shard_splits(path, _files(path), "tar")
+    shards = {file: _read_shard(file) for file in splits}
+    field = _image_field(path, [images for samples in shards.values() for images, _ in samples.values()], image_column)
+    rows, parts, missing = [], [], []
+    for file, samples in shards.items():
+        shard = file.relative_to(path).as_posix() if path.is_dir() else file.name
+        chosen = []
+        for key, (images, columns) in samples.items():
+            member = images.get(field) if field else next(iter(images.values()), None)
+            if member is None:
+                missing.append(f"{shard}/{key}")
+            else:
+                chosen.append((member, (f"{shard}/{member.name.removeprefix('./')}", splits[file], columns)))
+        chosen.sort(key=lambda each: each[0].offset_data)
+        parts.append(TarImages(file, field, [member for member, _ in chosen]))
+        rows += [row for _, row in chosen]
+
+    table = pd.DataFrame([columns for _, _, columns in rows], range(len(rows)), dtype=object)
+    ids = [name for name, _, _ in rows]
+    if table.columns.empty and any(name.count("/") > 1 for name in ids):
+        raise InputError(f"{path} holds folders of images, and is no WebDataset. Unpack it and give the folder.")
+    if len(set(splits.values())) > 1:
+        table = table.drop(columns=columns_called(table.columns, ["split"]))
+        table["split"] = [split for _, split, _ in rows]
+    if "cls" in table and not columns_called(table.columns, ["label"]):
+        table = table.rename(columns={"cls": "label"})
+    images = ChainedImages(parts, [len(part) for part in parts])
+    return make_dataset(standard_columns(table).assign(id=ids), images, notes=notes, missing=missing)
+
+
+def _key_and_field(name: str) -> tuple[str, str]:
+    """A sample's key runs to the first dot of the file's own name."""
+    folder, slash, file = name.removeprefix("./").rpartition("/")
+    stem, _, field = file.partition(".")
+    return folder + slash + stem, field.lower()
+
+
+def _is_text(field: str) -> bool:
+    return field.rpartition(".")[2] in _TEXT
+
+
+def _read_shard(file: Path) -> dict[str, tuple[dict[str, tarfile.TarInfo], Sample]]:
+    """Each sample's image members and its other values, by field."""
+    samples: dict[str, tuple[dict[str, tarfile.TarInfo], Sample]] = {}
+    for member, tar in members(file):
+        key, field = _key_and_field(member.name)
+        is_hidden = member.name.rpartition("/")[2].startswith(".")
+        if not member.isfile() or is_hidden or not (is_image(member.name) or _is_text(field)):
+            continue
+        images, columns = samples.setdefault(key, ({}, {}))
+        if field in images:
+            raise InputError(f"{file} holds {member.name} twice. Write the shard again with one key for each sample.")
+        if is_image(member.name):
+            images[field] = member
+        elif member.size > MAX_TEXT_BYTES:
+            raise InputError(f"{member.name} in {file} has more than {MAX_TEXT_BYTES:,} bytes, which is the limit.")
+        elif content := tar.extractfile(member):
+            text = content.read().decode("utf-8-sig").strip()
+            value = json.loads(text) if field.endswith("json") else text
+            columns.update(value if isinstance(value, dict) else {field: value})
+    return samples
+
+
+def _image_field(path: Path, samples: list[dict[str, tarfile.TarInfo]], asked: str | None) -> str:
+    """The field that holds the images; "" if no sample has several, whatever their formats."""
+    counts = Counter(field for images in samples for field in images)
+    if not counts:
+        raise InputError(f"{path} holds no images. If it is an archive of a dataset, unpack it and give the folder.")
+    if asked is not None and asked not in counts:
+        raise unknown_name("image column", asked, counts)
+    if asked or all(len(images) <= 1 for images in samples):
+        return asked or ""
+    bare = [field for field in counts if "." not in field]  # `jpg` beside `mask.png`
+    if len(bare) != 1:
+        raise InputError(
+            f"The samples of {path} have several images: {listing(map(repr, counts))}. Name one with --image-column "
+            "(image_column=). If this is no WebDataset, unpack it and give the folder."
+        )
+    return bare[0]
