@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from replens.core.errors import UnreadableImageError
 from replens.datasets import load_dataset
-from replens.datasets.decode import as_image, decode
+from replens.datasets.decode import decode
 from tests.datasets.layouts import picture
 
 RAMP = np.tile(np.arange(256), (4, 1))
@@ -25,7 +25,7 @@ def encoded(image, kind, **options):
 
 
 def pixels(data):
-    image = decode(data, "x")
+    image = load_dataset([data]).images.open(0)
     assert image.mode == "RGB"
     return np.asarray(image).astype(int)
 
@@ -47,8 +47,8 @@ def test_an_oriented_photo_is_its_upright_twin(kind, orientation):
     expected = np.asarray(ImageOps.exif_transpose(Image.open(BytesIO(data))))
     assert expected.shape[:2] == ((20, 32) if orientation < 5 else (32, 20))
     assert np.array_equal(pixels(data), expected)
-    assert np.array_equal(as_image(Image.open(BytesIO(data))), expected)
-    assert np.array_equal(as_image(decode(data, "x")), expected)
+    assert np.array_equal(load_dataset([Image.open(BytesIO(data))]).images.open(0), expected)
+    assert np.array_equal(load_dataset([decode(data, "x")]).images.open(0), expected)
 
 
 def test_the_eight_real_orientations_agree(shared):
@@ -86,7 +86,11 @@ def test_a_deep_gradient_survives(suffix, bits, colour):
 @pytest.mark.parametrize("values", [RAMP / np.float32(255), RAMP * 7.5 - 300, (RAMP * 1000 - 5).astype(np.int32)])
 def test_float_and_signed_tiffs_keep_their_gradient(values):
     values = values if values.dtype == np.int32 else values.astype(np.float32)
-    assert np.array_equal(pixels(encoded(Image.fromarray(values), "TIFF"))[..., 0], RAMP)
+    data = load_dataset([encoded(Image.fromarray(values), "TIFF")])
+    low, high = data.decoding["intensity"]
+    shown = np.asarray(data.images.open(0))[..., 0]
+    assert np.abs(shown - np.interp(values, [low, high], [0, 255])).max() <= 1
+    assert len(np.unique(shown)) > 160
 
 
 @pytest.mark.parametrize(

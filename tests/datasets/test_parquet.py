@@ -12,7 +12,7 @@ from PIL import Image
 from replens.core.errors import InputError, UnreadableImageError
 from replens.core.hashing import digest
 from replens.datasets import load_dataset
-from replens.datasets.parquet_images import ParquetImages
+from replens.datasets.parquet import ParquetImages
 from tests.datasets.layouts import picture, save
 
 

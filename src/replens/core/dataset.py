@@ -98,7 +98,8 @@ class Dataset:
 
     def afresh(self, name: str | None = None) -> Self:
         """A copy that works out its ids and content keys again, since files may have changed since an earlier run."""
-        return replace(self, name=name or self.name)
+        images = self.images.afresh() if hasattr(self.images, "afresh") else self.images
+        return replace(self, name=name or self.name, images=images)
 
     @cached_property
     def ids(self) -> np.ndarray:

@@ -27,7 +27,20 @@ from replens.datasets.samples import (
 
 DEEP_SUFFIXES = ".png", ".tif", ".tiff", ".ppm", ".pgm", ".pnm", ".jp2", ".dcm", ".dicom"
 # HEIC needs a Pillow plug-in. It is listed so that such photos are reported without one, and not passed over.
-SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".pbm", ".avif", ".heic", ".heif", *DEEP_SUFFIXES)
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".webp",
+    ".bmp",
+    ".gif",
+    ".pbm",
+    ".avif",
+    ".heic",
+    ".heif",
+    *DEEP_SUFFIXES,
+)
 UNREADABLE_SUFFIXES = (
     *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".raf", ".orf", ".rw2", ".pef", ".srw", ".raw"),
     *(".x3f", ".3fr", ".iiq", ".jxl", ".jxr", ".exr", ".hdr", ".psd", ".xcf", ".tga", ".pcx", ".dds", ".svg", ".eps"),

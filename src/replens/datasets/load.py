@@ -18,7 +18,8 @@ from replens.datasets.archives import fetch
 from replens.datasets.groups import with_group
 from replens.datasets.labels import with_evident_label, with_labels
 from replens.datasets.manifest import from_frame
-from replens.datasets.objects import from_arrays, from_items, from_splits
+from replens.datasets.objects import from_arrays, from_image_frame, from_items, from_splits, holds_images
+from replens.datasets.pixels import settle_pixels
 from replens.datasets.recognise import layout_of, locate
 from replens.datasets.tree import subfolders
 
@@ -31,6 +32,9 @@ def load_dataset(
     name: str | None = None,
     label: str | Sequence[str] | None = None,
     group: str | None = None,
+    bands: Sequence[int] | None = None,
+    intensity: Sequence[float] | None = None,
+    framing: str = "auto",
     base: Path | None = None,
     **options: Any,
 ) -> Dataset:
@@ -47,6 +51,12 @@ def load_dataset(
         The column that holds the target, or several 0/1 columns. By default, the evident one.
     group
         The column whose images must stay together, or "" for none. By default, an evident source such as a patient.
+    bands
+        One or three bands to show, counted from 1, for images that have more than RGB.
+    intensity
+        The values of black and white in images of over 8 bits. By default, one scale is found for the dataset.
+    framing
+        "crop", "tiles", "squash" or "pad". By default, long images are tiled and others are cropped.
     base
         The folder that relative paths in `data` and `root` start from. By default, the working folder.
     **options
@@ -70,6 +80,7 @@ def load_dataset(
     elif is_new:
         dataset = with_evident_label(dataset)
     dataset = with_group(dataset, group, search=is_new)
+    dataset = settle_pixels(dataset, bands=bands, intensity=intensity, framing=framing)
     return dataset if name is None else replace(dataset, name=name)
 
 
@@ -78,6 +89,9 @@ def _read_any(data: object, options: Options, base: Path | None) -> Dataset:
     if isinstance(data, str | os.PathLike):
         return _from_text(os.fspath(data), options, base)
     if isinstance(data, pd.DataFrame):
+        if holds_images(data, options.get("image_column")):
+            _check_options(from_image_frame, 1, options, "a DataFrame of images")
+            return from_image_frame(data, **options)
         _check_options(from_frame, 1, options, "a DataFrame")
         return from_frame(data, **options | {"root": _absolute(options.get("root") or ".", base)})
     if isinstance(data, Mapping):

@@ -97,7 +97,9 @@ def _chosen_arrays(file: Path, shapes: Shapes, asked: str | None) -> list[str]:
     keys = _image_arrays(shapes)
     fields = list(dict.fromkeys(map(_field, keys)))
     if not keys:
-        raise InputError(f"{file} holds no images, but {listing(shapes)}. Expected arrays of N x H x W or N x H x W x C.")
+        raise InputError(
+            f"{file} holds no images, but {listing(shapes)}. Expected arrays of N x H x W or N x H x W x C."
+        )
     if asked is not None and _field(asked) not in fields:
         raise unknown_name("image column", asked, fields)
     likely = [_field(asked)] if asked else [field for field in fields if field in _IMAGES] or fields
@@ -105,7 +107,9 @@ def _chosen_arrays(file: Path, shapes: Shapes, asked: str | None) -> list[str]:
         raise InputError(f"{file} holds {listing(map(repr, likely))}. Name one with --image-column (image_column=).")
     keys = [key for key in keys if _field(key) == likely[0]]
     if len(shapes[keys[0]]) > 3 and min(shapes[keys[0]][1:]) == max(shapes[keys[0]][1:]) > 4:
-        raise InputError(f"{file} holds volumes of {shapes[keys[0]][1:]}. Expected flat images: pass slices from Python.")
+        raise InputError(
+            f"{file} holds volumes of {shapes[keys[0]][1:]}. Expected flat images: pass slices from Python."
+        )
     return keys
 
 

@@ -82,16 +82,22 @@ def from_arrays(images: Any, labels: object) -> Dataset:
     return make_dataset(table, ArrayImages(as_array(images)))
 
 
-def image_columns(frame: pd.DataFrame) -> list[str]:
+def _image_columns(frame: pd.DataFrame) -> list[str]:
     """The columns that hold Pillow images, arrays or files' bytes, the likeliest first."""
     firsts = {str(name): column.dropna().head(1) for name, column in frame.items() if column.dtype == object}
     columns = [name for name, first in firsts.items() if any(map(_is_image_value, first))]
     return list(dict.fromkeys([*columns_called(columns, _IMAGE_KEYS), *columns]))
 
 
+def holds_images(frame: pd.DataFrame, image_column: str | None) -> bool:
+    """Whether a table has the images themselves, and not their paths."""
+    columns = _image_columns(frame)
+    return bool(columns) if image_column is None else image_column in columns
+
+
 def from_image_frame(frame: pd.DataFrame, *, image_column: str | None = None) -> Dataset:
     """A table with the images themselves in one of its columns."""
-    frame, columns = frame.rename(columns=str), image_columns(frame)
+    frame, columns = frame.rename(columns=str), _image_columns(frame)
     if image_column is None and len(columns) > 1 and not columns_called(columns, _IMAGE_KEYS):
         raise InputError(f"The columns {listing(map(repr, columns))} all hold images. Name one with image_column=.")
     values = frame[image_column or columns[0]]

@@ -1,6 +1,5 @@
 """Random access to images that lie one after another in a container file."""
 
-import shutil
 import struct
 import uuid
 import weakref
@@ -12,16 +11,19 @@ import numpy as np
 from filelock import FileLock
 
 from replens import store
+from replens.core.files import atomic
 from replens.core.hashing import digest
 from replens.datasets.images import EncodedImages, ImageChangedError
 
 
 class _Scratch:
-    """A folder in the cache that goes with the object. A copy in a worker process shares it and leaves it be."""
+    """A file in the cache that goes with the object. A copy in a worker process shares it and leaves it be."""
 
     def __init__(self) -> None:
-        self.folder = store.path("scratch", uuid.uuid4().hex)  # the system's temporary folder is often in memory
-        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self.file = store.path("files", uuid.uuid4().hex, ".images")  # the system's temporary folder is often in memory
+        self.lock = self.file.with_suffix(".lock")
+        for path in self.file, self.lock:
+            weakref.finalize(self, path.unlink, missing_ok=True)
 
 
 class PackedImages(EncodedImages):
@@ -48,7 +50,7 @@ class PackedImages(EncodedImages):
         return f"row {row} of {self._path}"
 
     def stored(self, row: int) -> bytes:
-        unpacked = self._scratch.folder / "images"
+        unpacked = self._scratch.file
         if not unpacked.exists():
             self._unpack(unpacked)
         with unpacked.open("rb") as file:
@@ -72,18 +74,16 @@ class PackedImages(EncodedImages):
 
     def _unpack(self, unpacked: Path) -> None:
         unpacked.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(unpacked.with_suffix(".lock")):
+        with FileLock(self._scratch.lock):
             if unpacked.exists():
                 return
             self._check_unchanged()
-            partial = unpacked.with_suffix(".partial")
-            with partial.open("wb") as file:
+            with atomic(unpacked) as partial, partial.open("wb") as file:
                 first = file.seek(8 * (self._count + 1))
                 offsets = np.cumsum([first, *map(file.write, self._stream())], dtype=np.int64)
                 file.seek(0)
                 file.write(offsets.tobytes())
-            self._check_unchanged()
-            partial.replace(unpacked)
+                self._check_unchanged()
 
     def _state(self) -> tuple[int, int]:
         status = self._path.stat()

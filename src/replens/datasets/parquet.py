@@ -139,7 +139,9 @@ def _image_columns(file: Path) -> list[str]:
             columns.append(field.name)
         elif _is_binary(field.type):
             first = islice(_cells(file, field.name), _BATCH)
-            if columns_called([field.name], ["image", "img"]) or any(read_header(BytesIO(data or b"")) for data, _ in first):
+            if columns_called([field.name], ["image", "img"]) or any(
+                read_header(BytesIO(data or b"")) for data, _ in first
+            ):
                 columns.append(field.name)
     return sorted(columns, key=lambda name: (not columns_called([name], ["image", "img"]), "mask" in name.lower()))
 
@@ -187,7 +189,9 @@ def _as_text(values: pa.ChunkedArray, classes: list[str] | None) -> pd.Series:
         lists = values.to_pylist()
         if classes and pa.types.is_integer(values.type.value_type):
             names = dict(enumerate(class_names(range(len(classes)), classes)))
-            lists = [None if codes is None else [names.get(code, code) for code in codes if code != -1] for codes in lists]
+            lists = [
+                None if codes is None else [names.get(code, code) for code in codes if code != -1] for codes in lists
+            ]
         return as_text(pd.Series(lists, dtype=object))
     if classes and pa.types.is_integer(values.type):
         codes = values.cast(pa.int64()).fill_null(-1).to_pandas()
