@@ -1,15 +1,15 @@
 """Sharing many test conditions among images, so that no image has to meet them all."""
 
 from math import lcm
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from replens.core.errors import InputError
 
 
 def spread(
-    n_images: int, n_conditions: int, per_image: int, seed: int, strata: Any = None, levels: int = 5
+    n_images: int, n_conditions: int, per_image: int, seed: int, strata: ArrayLike | None = None, levels: int = 5
 ) -> np.ndarray:
     """For each image, `per_image` distinct conditions numbered `kind * levels + level`, in rising order.
 

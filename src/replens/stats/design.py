@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from replens.core.errors import InputError
 
 ALPHA = 0.05
-
-# Under cross-validation image i helps to predict j and j helps to predict i, so their errors are correlated. In
-# simulation that multiplies the variance by 1.1 for strong features and by up to 1.7 for weak ones.
-CROSS_VALIDATION_INFLATION = 1.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +22,27 @@ class Design:
     groups: np.ndarray | None = None
     folds: np.ndarray | None = None
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         """The design of some of the images."""
-        return type(self)(*(None if codes is None else np.asarray(codes)[rows] for codes in (self.groups, self.folds)))
+        groups = None if self.groups is None else np.asarray(self.groups)[rows]
+        folds = None if self.folds is None else np.asarray(self.folds)[rows]
+        return type(self)(groups, folds)
 
-    @property
-    def inflation(self) -> float:
-        """The true variance of a mean over the variance that independent units would give."""
-        return 1.0 if self.folds is None else CROSS_VALIDATION_INFLATION
+    def inflation(self, weakness: float = 1.0) -> float:
+        """The true variance of a score over the variance that independent units would give.
+
+        Under cross-validation image i helps to predict j and j helps to predict i, so their errors are correlated.
+        `weakness` runs from 0, for features that leave a probe no doubt, to 1 for features that tell it nothing.
+        """
+        if self.folds is None:
+            return 1.0
+        return 1.05 + 0.65 * float(np.clip(weakness, 0, 1))
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """The sum of per-image values within each unit."""
         return values if self.groups is None else np.bincount(self._units, values)
 
-    def check(self, values: Any, name: str = "values", *, bounded: bool = True) -> np.ndarray:
+    def check(self, values: ArrayLike, name: str = "values", *, bounded: bool = True) -> np.ndarray:
         """`values` as floats, given that there is a finite one for each image, within [0, 1] if `bounded`."""
         values = np.asarray(values, np.float64)
         if values.ndim != 1 or not len(values):

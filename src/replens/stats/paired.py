@@ -1,44 +1,16 @@
-"""Comparing two models on the same images."""
-
-from dataclasses import dataclass
-from typing import Any
+"""The sign-flip test, which compares two models on the same images."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import betainc, ndtr
 
 from replens.core.errors import InputError
-from replens.stats.design import Design
-from replens.stats.intervals import critical_t, standard_error
 
 _MOST_ENUMERATED = 20
 _TINY = 1e-9
 
 
-@dataclass(frozen=True)
-class Difference:
-    """One mean less another, its 95% interval, and the two-sided p-value of no difference."""
-
-    value: float
-    low: float
-    high: float
-    p: float
-
-
-def difference(a: Any, b: Any, design: Design) -> Difference:
-    """The mean of `a - b` for per-image values in [0, 1], with a t interval and a sign-flip test."""
-    a, b = design.check(a), design.check(b)
-    if len(a) != len(b):
-        raise InputError(f"A paired test needs the same images on both sides, but got {len(a):,} and {len(b):,}.")
-    gaps = a - b
-    value = float(gaps.mean())
-    error, freedom = standard_error(gaps, design)
-    # One imagined disagreement each way, so that models which happen never to differ do not get an empty interval.
-    margin = critical_t(freedom) * np.sqrt(error**2 + 2 * design.inflation / len(a) ** 2) if freedom else 2.0
-    p = sign_flip(design.totals(gaps)[None], design.inflation)[0]
-    return Difference(value, float(max(value - margin, -1)), float(min(value + margin, 1)), float(p))
-
-
-def sign_flip(sums: np.ndarray, inflation: float = 1.0, extra_variance: np.ndarray | float = 0.0) -> np.ndarray:
+def sign_flip(sums: np.ndarray, inflation: np.ndarray | float = 1.0, extra_variance: np.ndarray | float = 0.0) -> np.ndarray:
     """For each row, the chance that random signs on its entries give a total as far from 0 as its own.
 
     The total is first shrunk by the noise that flips cannot see: a factor on its variance, and a further term. The
@@ -52,13 +24,16 @@ def sign_flip(sums: np.ndarray, inflation: float = 1.0, extra_variance: np.ndarr
     p = np.ones(len(sums))
     alike = squares >= counts * largest**2 * (1 - _TINY)
     undecided = totals > _TINY
-    if (rows := undecided & alike & (counts > 0)).any():
+    rows = undecided & alike & (counts > 0)
+    if rows.any():
         wins = (counts[rows] + totals[rows] / largest[rows]) / 2
         p[rows] = 2 * betainc(wins, counts[rows] - wins + 1, 0.5)
-    if (rows := undecided & ~alike & (counts > _MOST_ENUMERATED)).any():
+    rows = undecided & ~alike & (counts > _MOST_ENUMERATED)
+    if rows.any():
         step = np.min(sizes[rows], axis=1, where=sizes[rows] > _TINY, initial=1.0)  # the continuity correction
         p[rows] = 2 * ndtr((step - totals[rows]) / np.sqrt(squares[rows]))
-    if (rows := undecided & ~alike & (counts <= _MOST_ENUMERATED)).any():
+    rows = undecided & ~alike & (counts <= _MOST_ENUMERATED)
+    if rows.any():
         p[rows] = _enumerate(np.sort(sizes[rows])[:, -counts[rows].max() :], totals[rows])
     return p.clip(max=1)
 
@@ -75,7 +50,7 @@ def _enumerate(sizes: np.ndarray, totals: np.ndarray) -> list[float]:
     ]
 
 
-def holm(p_values: Any) -> np.ndarray:
+def holm(p_values: ArrayLike) -> np.ndarray:
     """Holm's adjusted p-values: rejecting those below a level makes any false rejection at most that likely."""
     p = np.asarray(p_values, np.float64)
     if p.ndim != 1 or not ((p >= 0) & (p <= 1)).all():

@@ -1,0 +1,150 @@
+"""What a metric is: a function of the truth and a probe's answers that also gives each image's influence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from replens.core import registry
+from replens.core.errors import InputError
+from replens.evaluation.outputs import Answers, Outputs, Run
+from replens.evaluation.target import Target
+from replens.stats import Score
+
+FEW_CLASSES = 20
+"""With more classes, metrics that take each against the rest are reported only when they decide."""
+
+
+class Measured(NamedTuple):
+    """A metric's value, and for each image its influence: n times the value's slope in that image's weight."""
+
+    value: float
+    influence: np.ndarray
+    weights: np.ndarray | None = None
+    """How much each image counts, where rare classes count more."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Subclass it, write `measure`, and register it. Intervals, tests, tuning and the baseline then follow."""
+
+    name: str
+    title: ClassVar[str]
+    tasks: ClassVar[tuple[str, ...]]
+    higher_is_better: ClassVar[bool] = True
+    format: ClassVar[Literal["percent", "number"]] = "number"
+    limits: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    """The lowest and highest values that it can take."""
+    needs_probabilities: ClassVar[bool] = False
+    balanced: ClassVar[bool] = False
+    """Whether a probe fitted for it should weigh every class alike."""
+    decides: ClassVar[bool] = True
+    """False for one that only describes, because a useless probe could score perfectly on it."""
+
+    def measure(self, truth: Target, answers: Answers) -> Measured:
+        """The metric on these images, or an InputError if it is undefined on them."""
+        raise NotImplementedError
+
+    def check(self, target: Target) -> None:
+        """Raise an InputError if the metric has no meaning for this target."""
+
+    def worth_showing(self, target: Target) -> bool:
+        return True
+
+    def thresholds(self, truth: Target, probabilities: np.ndarray) -> np.ndarray | None:
+        """Where to cut held-out probabilities into decisions. None decides for whatever is likeliest."""
+        return None
+
+    def chance(self, known: Target, truth: Target) -> Measured:
+        """The metric on `truth` for one who has seen the targets in `known`, and no image."""
+        return self.measure(truth, guess(known, len(truth.values)))
+
+    def weakness(self, value: float, truth: Target) -> float:
+        """How far a value is from perfect, where 1 is as far as guessing is."""
+        perfect = self.limits[self.higher_is_better]
+        return abs(value - perfect) / max(abs(self.chance(truth, truth).value - perfect), 1e-300)
+
+    def score(self, outputs: Outputs) -> Score:
+        """The metric's mean over repeats and seeds, ready for intervals and tests."""
+        if not len(outputs.rows):
+            raise InputError(f"There is no test image on which to measure the {self.title}.")
+        score = self._score(outputs, outputs.runs)
+        by_seed = {}
+        seeds = list(dict.fromkeys(run.seed for run in outputs.runs))
+        if len(seeds) == 1:
+            return score
+        for seed in seeds:
+            by_seed[seed] = self._score(outputs, [run for run in outputs.runs if run.seed == seed]).estimate()
+        variance = np.var([each.value for each in by_seed.values()], ddof=1) / len(seeds)
+        return replace(score, by_seed=by_seed, seed_variance=float(variance))
+
+    def _score(self, outputs: Outputs, runs: list[Run]) -> Score:
+        value, influence, weights = mean_over([self.measure(outputs.truth, run.answers) for run in runs])
+        design, inflation = outputs.design, 1.0
+        if outputs.mutual:
+            inflation = 2.0
+        elif design.folds is not None:
+            inflation = design.inflation(self.weakness(value, outputs.truth))
+        return Score(value, influence, design, self.limits, self.higher_is_better, weights, inflation)
+
+
+def get_metric(name: str) -> Metric:
+    """The registered metric of this name."""
+    return registry.metrics[name](name)
+
+
+def guess(known: Target, count: int) -> Answers:
+    """The same answer for `count` images: the mean, or the frequency of each class or label, in `known`."""
+    rows = np.zeros(count, int)
+    if not known.names:
+        return Answers(np.full(count, known.values.mean()))
+    if not known.task.has_classes:
+        shares = known.values.mean(0, keepdims=True)
+        return Answers.from_probabilities(shares, (shares > 0.5).astype(np.int8)).take(rows)
+    one = Answers.from_logits(np.log(np.bincount(known.values, minlength=len(known.names))[None] + 1e-3))
+    probabilities = np.broadcast_to(one.need("probabilities"), (count, len(known.names)))
+    return replace(replace(one, probabilities=None).take(rows), probabilities=probabilities)
+
+
+def mean_of(values: np.ndarray) -> Measured:
+    """The plain mean of one value for each image."""
+    values = np.asarray(values, float)
+    return Measured(float(values.mean()), values - values.mean())
+
+
+def mean_over(parts: list[Measured]) -> Measured:
+    """The mean of several measurements on the same images."""
+    values, influences, weights = zip(*parts, strict=True)
+    shared = None if weights[0] is None else sum(weights) / len(parts)
+    return Measured(float(np.mean(values)), sum(influences) / len(parts), shared)
+
+
+def scored_labels(truth: Target) -> np.ndarray:
+    """The labels, or classes, that some of these images have and some lack. Of two classes, only the positive."""
+    if truth.task.has_classes:
+        counts = np.bincount(truth.values, minlength=len(truth.names))
+    else:
+        counts = truth.values.sum(0)
+    labels = np.flatnonzero((counts > 0) & (counts < len(truth.values)))
+    if not len(labels):
+        raise InputError(f"All of these images have the same {truth.name}, so the metric is undefined on them.")
+    return labels if truth.positive is None else np.array([truth.positive])
+
+
+def has_label(values: np.ndarray, label: int) -> np.ndarray:
+    """Which rows of class codes, or of a 0/1 matrix, have this class or label."""
+    return values == label if values.ndim == 1 else values[:, label] == 1
+
+
+def mean_over_labels(truth: Target, measure: Callable[[np.ndarray, int], tuple[float, np.ndarray]]) -> Measured:
+    """The mean of `measure(present, label)`, a value and its influences, with each label against the rest."""
+    labels = scored_labels(truth)
+    values, influence, weights = [], np.zeros(len(truth.values)), np.zeros(len(truth.values))
+    for label in labels:
+        present = has_label(truth.values, label)
+        value, part = measure(present, label)
+        values.append(value)
+        influence += part / len(labels)
+        weights += np.where(present, 1 / present.sum(), 1 / (~present).sum())
+    return Measured(float(np.mean(values)), influence, weights)

@@ -1,0 +1,41 @@
+"""The area under the ROC curve."""
+
+import numpy as np
+
+from replens.core import registry
+from replens.core.errors import InputError, listing
+from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, has_label, mean_of, mean_over_labels, scored_labels
+from replens.evaluation.outputs import Answers
+from replens.evaluation.target import Target
+from dataclasses import replace
+from math import inf
+from scipy.special import gammaln
+
+
+@registry.metrics.register("auroc")
+class Auroc(Metric):
+    """The chance that an image with a label scores above one without, as a mean over labels."""
+
+    title = "AUROC"
+    tasks = ("classify", "multilabel")
+    needs_probabilities = True
+    balanced = True
+
+    def measure(self, truth: Target, answers: Answers) -> Measured:
+        probabilities = answers.need("probabilities")
+        return mean_over_labels(truth, lambda present, label: _area(present, probabilities[:, label]))
+
+    def worth_showing(self, target: Target) -> bool:
+        return len(target.names) <= FEW_CLASSES or not target.task.has_classes
+
+
+def _area(present: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
+    """DeLong's method: each image's share of the other side that it is rightly ordered with. Ties count half."""
+    level = np.unique(scores, return_inverse=True)[1]
+    positives = np.bincount(level, present) / present.sum()
+    negatives = np.bincount(level, ~present) / (~present).sum()
+    negatives_below = negatives.cumsum() - negatives / 2
+    positives_above = 1 - positives.cumsum() + positives / 2
+    value = float(np.clip(positives @ negatives_below, 0, 1))
+    placements = np.where(present, negatives_below[level], positives_above[level])
+    return value, (placements - value) / np.where(present, present.mean(), 1 - present.mean())

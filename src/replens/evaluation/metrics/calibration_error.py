@@ -1,0 +1,36 @@
+"""Expected calibration error."""
+
+import numpy as np
+
+from replens.core import registry
+from replens.core.errors import InputError, listing
+from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, has_label, mean_of, mean_over_labels, scored_labels
+from replens.evaluation.outputs import Answers
+from replens.evaluation.target import Target
+from dataclasses import replace
+from math import inf
+from scipy.special import gammaln
+
+
+_BINS = 10
+
+
+@registry.metrics.register("calibration_error")
+class CalibrationError(Metric):
+    """How far confidence is from the share that is right, as a mean over ten bins of confidence."""
+
+    title = "calibration error"
+    tasks = ("classify", "multilabel")
+    higher_is_better = False
+    format = "percent"
+    decides = False
+
+    def measure(self, truth: Target, answers: Answers) -> Measured:
+        confidence = answers.need("confidence").astype(float)
+        misses = (answers.predicted == truth.values) - confidence
+        bins = (confidence * _BINS).astype(int).clip(max=_BINS - 1)
+        signs = np.sign(np.bincount(bins.ravel(), misses.ravel()))
+        return mean_of((signs[bins] * misses).reshape(len(bins), -1).mean(1))
+
+    def weakness(self, value: float, truth: Target) -> float:
+        return 0.0

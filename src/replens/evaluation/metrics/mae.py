@@ -1,0 +1,28 @@
+"""Mean absolute error."""
+
+import numpy as np
+
+from replens.core import registry
+from replens.core.errors import InputError, listing
+from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, has_label, mean_of, mean_over_labels, scored_labels
+from replens.evaluation.outputs import Answers
+from replens.evaluation.target import Target
+from dataclasses import replace
+from math import inf
+from scipy.special import gammaln
+
+
+@registry.metrics.register("mae")
+class MeanAbsoluteError(Metric):
+    """The mean distance from the true number, in its units."""
+
+    title = "mean absolute error"
+    tasks = ("regress",)
+    higher_is_better = False
+    limits = (0.0, inf)
+
+    def measure(self, truth: Target, answers: Answers) -> Measured:
+        return mean_of(np.abs(truth.values - answers.predicted))
+
+    def chance(self, known: Target, truth: Target) -> Measured:
+        return mean_of(np.abs(truth.values - np.median(known.values)))

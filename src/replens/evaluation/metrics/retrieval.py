@@ -1,0 +1,54 @@
+"""How early a query finds the other images of its class."""
+
+import numpy as np
+
+from replens.core import registry
+from replens.core.errors import InputError, listing
+from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, has_label, mean_of, mean_over_labels, scored_labels
+from replens.evaluation.outputs import Answers
+from replens.evaluation.target import Target
+from dataclasses import replace
+from math import inf
+from scipy.special import gammaln
+
+
+@registry.metrics.register("map")
+class MeanAveragePrecision(Metric):
+    """The mean over queries of the precision at each image of the query's class."""
+
+    title = "mAP"
+    tasks = ("retrieve",)
+
+    def measure(self, truth: Target, answers: Answers) -> Measured:
+        return mean_of(answers.need("average_precision"))
+
+    def at_random(self, relevant: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """Each query's expected value when its gallery of `size` images, `relevant` of them right, is shuffled."""
+        mean_reciprocal = np.cumsum(1 / np.arange(1, size.max() + 1))[size - 1] / size
+        others = (relevant - 1) / np.maximum(size - 1, 1)
+        return others + (1 - others) * mean_reciprocal
+
+
+@registry.metrics.register("recall1")
+class Recall1(Metric):
+    """The share of queries whose nearest image is of their class."""
+
+    title = "recall at 1"
+    tasks = ("retrieve",)
+    format = "percent"
+    _depth = 1
+
+    def measure(self, truth: Target, answers: Answers) -> Measured:
+        return mean_of(answers.need("first_hit") <= self._depth)
+
+    def at_random(self, relevant: np.ndarray, size: np.ndarray) -> np.ndarray:
+        misses = [1 - relevant / np.maximum(size - seen, relevant) for seen in range(self._depth)]
+        return 1 - np.prod(misses, axis=0)
+
+
+@registry.metrics.register("recall5")
+class Recall5(Recall1):
+    """The share of queries with an image of their class among the nearest five."""
+
+    title = "recall at 5"
+    _depth = 5
