@@ -60,10 +60,23 @@ class Metric:
         """The metric on `truth` for one who has seen the targets in `known`, and no image."""
         return self.measure(truth, guess(known, len(truth.values)))
 
+    def at_random(self, relevant: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """In retrieval, each query's expected value if its gallery of `size`, `relevant` of them right, is shuffled."""
+        raise NotImplementedError
+
     def weakness(self, value: float, truth: Target) -> float:
         """How far a value is from perfect, where 1 is as far as guessing is."""
         perfect = self.limits[self.higher_is_better]
         return abs(value - perfect) / max(abs(self.chance(truth, truth).value - perfect), 1e-300)
+
+    def text(self, value: float) -> str:
+        """A value as a sentence gives it."""
+        if self.format == "percent":
+            return f"{value:.1%}"
+        return f"{round(value, 3) + 0.0:.3f}" if np.isfinite(self.limits[1]) else f"{value:.4g}"
+
+    def gap_text(self, gap: float) -> str:
+        return f"{100 * gap:.1f} points" if self.format == "percent" else self.text(gap)
 
     def score(self, outputs: Outputs) -> Score:
         """The metric's mean over repeats and seeds, ready for intervals and tests."""
@@ -122,10 +135,7 @@ def mean_over(parts: list[Measured]) -> Measured:
 
 def scored_labels(truth: Target) -> np.ndarray:
     """The labels, or classes, that some of these images have and some lack. Of two classes, only the positive."""
-    if truth.task.has_classes:
-        counts = np.bincount(truth.values, minlength=len(truth.names))
-    else:
-        counts = truth.values.sum(0)
+    counts = np.bincount(truth.values, minlength=len(truth.names)) if truth.task.has_classes else truth.values.sum(0)
     labels = np.flatnonzero((counts > 0) & (counts < len(truth.values)))
     if not len(labels):
         raise InputError(f"All of these images have the same {truth.name}, so the metric is undefined on them.")

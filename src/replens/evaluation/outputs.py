@@ -1,6 +1,6 @@
 """What probes answered on test images, which is all that a metric sees."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -32,6 +32,12 @@ class Answers:
     """The rank of the nearest image of the query's class, from 1."""
     neighbors: np.ndarray | None = None
     """The rows of the nearest images; -1 where there are no more."""
+    chosen: str = ""
+    """The settings that the probe chose from its training data, such as `C=0.1`."""
+    notes: tuple[str, ...] = ()
+    """What the probe had to adjust."""
+    extras: tuple[tuple[str, float], ...] = ()
+    """Further scores by name, such as a clustering's NMI."""
 
     @classmethod
     def from_classes(cls, classes: np.ndarray) -> Self:
@@ -66,10 +72,10 @@ class Answers:
         return cls(**{name: np.concatenate([each[name] for each in arrays]) for name in shared})
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {each.name: getattr(self, each.name) for each in fields(self) if getattr(self, each.name) is not None}
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def take(self, positions: np.ndarray | slice) -> Self:
-        return type(self)(**{name: array[positions] for name, array in self.arrays().items()})
+        return replace(self, **{name: array[positions] for name, array in self.arrays().items()})
 
     def need(self, name: str) -> np.ndarray:
         """One of the arrays, or the error that says that the probe does not give it."""
@@ -104,6 +110,26 @@ class Outputs:
     """Further scores, averaged over folds: a clustering's `nmi` and `ari`."""
     mutual: bool = False
     """Whether the test images were retrieved among each other."""
+
+    def state(self) -> dict[str, np.ndarray]:
+        """What was computed, as arrays that need no pickle."""
+        every = [run.answers.arrays() for run in self.runs]
+        shared = set(every[0]).intersection(*every)
+        state = {f"answers_{name}": np.stack([arrays[name] for arrays in every]) for name in shared}
+        state |= {f"extras_{name}": np.array(value) for name, value in self.extras.items()}
+        state |= {"rows": self.rows, "folds": np.stack([run.folds for run in self.runs])}
+        return state | {"notes": np.array(self.notes, str), "chosen": np.array(self.chosen)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, np.ndarray], target: Target, design: Design) -> Self:
+        def named(prefix: str) -> dict[str, np.ndarray]:
+            return {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
+
+        runs = []
+        for repeat, folds in enumerate(state["folds"]):
+            runs.append(Run(Answers(**{name: each[repeat] for name, each in named("answers_").items()}), folds, repeat))
+        extras = {name: float(value) for name, value in named("extras_").items()}
+        return cls(state["rows"], target, design, runs, state["notes"].tolist(), str(state["chosen"]), extras)
 
     def take(self, positions: np.ndarray | slice) -> Self:
         """The outputs at some positions of `rows`."""

@@ -10,7 +10,9 @@ _MOST_ENUMERATED = 20
 _TINY = 1e-9
 
 
-def sign_flip(sums: np.ndarray, inflation: np.ndarray | float = 1.0, extra_variance: np.ndarray | float = 0.0) -> np.ndarray:
+def sign_flip(
+    sums: np.ndarray, inflation: np.ndarray | float = 1.0, extra_variance: np.ndarray | float = 0.0
+) -> np.ndarray:
     """For each row, the chance that random signs on its entries give a total as far from 0 as its own.
 
     The total is first shrunk by the noise that flips cannot see: a factor on its variance, and a further term. The

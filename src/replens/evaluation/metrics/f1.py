@@ -3,13 +3,9 @@
 import numpy as np
 
 from replens.core import registry
-from replens.core.errors import InputError, listing
-from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, has_label, mean_of, mean_over_labels, scored_labels
+from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, has_label, mean_over_labels
 from replens.evaluation.outputs import Answers
 from replens.evaluation.target import Target
-from dataclasses import replace
-from math import inf
-from scipy.special import gammaln
 
 
 @registry.metrics.register("f1")

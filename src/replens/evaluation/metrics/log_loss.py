@@ -1,16 +1,13 @@
 """The cross-entropy of the probabilities."""
 
+from math import inf
+
 import numpy as np
 
 from replens.core import registry
-from replens.core.errors import InputError, listing
-from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, has_label, mean_of, mean_over_labels, scored_labels
+from replens.evaluation.metric import Measured, Metric, mean_of
 from replens.evaluation.outputs import Answers
 from replens.evaluation.target import Target
-from dataclasses import replace
-from math import inf
-from scipy.special import gammaln
-
 
 _LEAST = 1e-7
 

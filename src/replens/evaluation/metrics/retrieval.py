@@ -3,13 +3,9 @@
 import numpy as np
 
 from replens.core import registry
-from replens.core.errors import InputError, listing
-from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, has_label, mean_of, mean_over_labels, scored_labels
+from replens.evaluation.metric import Measured, Metric, mean_of
 from replens.evaluation.outputs import Answers
 from replens.evaluation.target import Target
-from dataclasses import replace
-from math import inf
-from scipy.special import gammaln
 
 
 @registry.metrics.register("map")
@@ -23,7 +19,6 @@ class MeanAveragePrecision(Metric):
         return mean_of(answers.need("average_precision"))
 
     def at_random(self, relevant: np.ndarray, size: np.ndarray) -> np.ndarray:
-        """Each query's expected value when its gallery of `size` images, `relevant` of them right, is shuffled."""
         mean_reciprocal = np.cumsum(1 / np.arange(1, size.max() + 1))[size - 1] / size
         others = (relevant - 1) / np.maximum(size - 1, 1)
         return others + (1 - others) * mean_reciprocal
