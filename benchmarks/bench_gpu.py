@@ -1,47 +1,137 @@
-"""The comparisons that need CUDA: `python -m benchmarks gpu`."""
+"""Extraction on a GPU. To try the code without one: `list(gpu("cpu", images=20, size=32))`."""
 
-import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.bench_commands import MODELS, PHOTOS, extraction_race
-from benchmarks.bench_probes import generated
-from benchmarks.harness import Row, benchmark, race, timed
+from benchmarks.bench_extraction import cold, extracted, feeding, loader_features, many_photos
+from benchmarks.harness import SHARED, Row, benchmark, timed
 
-
-def many_photos(folder, copies):
-    """Each photo several times, with bytes after its end so that the cache takes each copy for a new file."""
-    for path in PHOTOS.glob("*/*.jpg"):
-        (folder / path.parent.name).mkdir(exist_ok=True)
-        for copy in range(copies):
-            (folder / path.parent.name / f"{copy}-{path.name}").write_bytes(path.read_bytes() + b"%d" % copy)
-    return folder
+ARCHITECTURES = ("resnet50", "vit_base_patch16_224", "convnext_tiny", "vit_small_patch16_224", "resnet101")
+"""Speed does not depend on the weights, so none are downloaded."""
+PRETRAINED = ("resnet50.tv_in1k", "vit_small_patch16_224.dino")
+_PEER_BATCH = 256
 
 
 @benchmark
-def gpu(device="cuda", copies=25, rows=50_000):
+def gpu(device="cuda", images=16_000, size=224, architectures=ARCHITECTURES, pretrained=PRETRAINED):
     import torch
 
     import replens
+    from replens.compute.device import pick_device
 
     if device == "cuda" and not torch.cuda.is_available():
-        yield Row("The GPU comparisons", "not measured: there is no CUDA device")
+        yield Row("Extraction on a GPU", "not measured: there is no CUDA device")
         return
+    device = pick_device(device)
+    precisions = ("float32", "tf32", "bfloat16") if device.type == "cuda" else ("float32", "bfloat16")
+    models = [replens.load_model(f"random:{name}", image_size=size) for name in architectures]
     with tempfile.TemporaryDirectory() as name:
-        folder = many_photos(Path(name), copies)
-        for model in MODELS:
-            for precision in ("float32", "bfloat16"):
-                yield extraction_race(model, folder, "2x", device, precision)
-    x, y = generated(rows, 2048, 100)
-    work = {
-        "Linear probe": lambda on: replens.LinearProbe(device=on).fit(x[1000:], y[1000:]).score(x[:1000], y[:1000]),
-        "k-NN probe": lambda on: replens.KNNProbe(device=on).fit(x[1000:], y[1000:]).score(x[:1000], y[:1000]),
-        "k-means": lambda on: replens.KMeansProbe(device=on).fit(x, y).inertia_,
-        "CKA": lambda on: replens.cka(x, np.sqrt(x), device=on),
-    }
-    for name, compute in work.items():
-        (ours, value), (peer, expected) = (timed(lambda on=on, compute=compute: compute(on)) for on in (device, "cpu"))
-        peer_name = f"replens on {os.cpu_count()} CPU cores"
-        yield race(f"{name}, {rows:,} x 2,048", ours, peer_name, peer, quality=f"{value:.5g} against {expected:.5g}")
+        folder = many_photos(Path(name), images)
+        for architecture, model in zip(architectures[:2], models, strict=False):
+            yield from against_a_loader(architecture, model, folder, device, precisions)
+        data = replens.load_dataset(folder)
+        yield all_at_once(models, data, device)
+        yield corruptions(models[0], data, device)
+    yield from feeding([images // 2], device.type)
+    yield from effect_on_scores(pretrained, device, precisions, images // 4, size)
+
+
+def rate(count, seconds):
+    return f"{count / seconds:,.0f} images/s"
+
+
+def seconds_alone(model, device, precision):
+    """For one image, with the batch already on the device."""
+    import torch
+
+    network = model.open([""], device, precision)
+    size, repeats = model.card.image_size, 20 if device.type == "cuda" else 1
+    batch = torch.randint(256, (min(network.batch_size, _PEER_BATCH), size, size, 3), dtype=torch.uint8, device=device)
+
+    def run():
+        return torch.cat([network(batch)[0] for _ in range(repeats)]).cpu()
+
+    return timed(run, 2)[0] / (repeats * len(batch))
+
+
+def against_a_loader(architecture, model, folder, device, precisions):
+    """torch's own "float32" runs convolutions in TF32, so that loop is the peer of both float32 and tf32."""
+    import joblib
+    import timm
+    import torch
+
+    size, workers = model.card.image_size, max(1, joblib.cpu_count() - 1)
+    options = {"img_size": size} if "vit" in architecture else {}
+    network = timm.create_model(architecture, num_classes=0, **options).eval().to(device)
+    transform = timm.data.create_transform(size, interpolation=model.card.preprocessing["interpolation"])
+    loop = partial(loader_features, network, transform, folder, workers, device, _PEER_BATCH)
+    peers = {dtype: timed(partial(loop, dtype=dtype))[0] for dtype in (None, torch.bfloat16)}
+    for precision in precisions:
+        alone = seconds_alone(model, device, precision)
+        ours, features = timed(partial(extracted, model, folder, device.type, precision))
+        peer = peers[torch.bfloat16 if precision == "bfloat16" else None]
+        yield Row(
+            f"`extract`, {architecture}, {precision}, {len(features):,} JPEGs",
+            rate(len(features), ours),
+            f"timm with {workers} workers, {rate(len(features), peer)}",
+            f"{peer / ours:.2f}x",
+            "2x",
+            f"the model alone: {rate(1, alone)}",
+        )
+
+
+def share_of_models_alone(work, models, inputs, device, target):
+    from replens.extraction import FeatureCache, Need, fill
+
+    cache, needs = FeatureCache(device, "bfloat16"), [Need(model, "", inputs) for model in models]
+    alone = sum(seconds_alone(model, device, cache.precision) for model in models)
+    ours, outcome = timed(lambda: cold(lambda: fill(cache, inputs.dataset, needs)))
+    figures = rate(len(inputs), ours), f"without feeding, {rate(1, alone)}", f"{alone * len(inputs) / ours:.0%}"
+    return Row(f"{work}, bfloat16", *figures, target, f"{len(outcome.failed)} failed")
+
+
+def all_at_once(models, data, device):
+    from replens.extraction import Inputs
+
+    inputs = Inputs(data, np.arange(len(data)))
+    return share_of_models_alone(f"{len(models)} models at once", models, inputs, device, "80%")
+
+
+def corruptions(model, data, device):
+    """Five of the 75 conditions for each image, which share one decoding."""
+    from replens import views
+    from replens.extraction import Inputs
+
+    size = model.card.image_size
+    conditions = [views.get_view(f"{name}:{level}", size) for name in views.corruptions() for level in views.SEVERITIES]
+    rows = np.arange(len(data)) // 5
+    inputs = Inputs(data, rows, tuple(conditions), np.arange(len(rows)) % len(conditions))
+    return share_of_models_alone("ImageNet-C's corruptions through one model", [model], inputs, device, "")
+
+
+def effect_on_scores(names, device, precisions, count, size):
+    """A linear probe on half of some CIFAR-10 images, scored on the other half."""
+    import replens
+
+    cifar = replens.load_dataset(SHARED / "cifar10")
+    rows = np.random.default_rng(0).permutation(len(cifar))[:count]
+    labels = cifar.table["label"].to_numpy(object)[rows]
+    data = replens.load_dataset(([cifar.images.open(row) for row in rows], list(labels)))
+    scores = {precision: [] for precision in precisions}
+    for name in names:
+        for precision in precisions:
+            x = extracted(replens.load_model(name, image_size=size), data, device.type, precision)
+            probe = replens.LinearProbe(device=device).fit(x[::2], labels[::2])
+            scores[precision].append(100 * probe.score(x[1::2], labels[1::2]))
+    for precision in precisions[1:]:
+        moved = np.abs(np.subtract(scores[precision], scores["float32"])).mean()
+        yield Row(
+            f"Linear accuracy in {precision}, {len(names)} models, {count:,} CIFAR-10 images",
+            f"{np.mean(scores[precision]):.2f}%",
+            f"float32, {np.mean(scores['float32']):.2f}%",
+            f"{moved:.2f} points apart",
+            "under 0.2 to be the default",
+        )

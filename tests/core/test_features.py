@@ -1,3 +1,5 @@
+from zipfile import ZipFile
+
 import numpy as np
 import pytest
 
@@ -30,3 +32,20 @@ def test_a_bad_file_names_the_cause(tmp_path, arrays, message):
     np.savez(tmp_path / "f.npz", **arrays)
     with pytest.raises(InputError, match=message):
         Features.load(tmp_path / "f.npz")
+
+
+def test_only_an_unchanged_file_of_ours_may_be_replaced(tmp_path):
+    path = tmp_path / "f.npz"
+    Features.check_replaceable(path)
+    Features.from_array(np.eye(2), ["a", "b"]).save(path)
+    Features.check_replaceable(path)
+    with np.load(path) as file:
+        np.savez(tmp_path / "same arrays.npz", **file)
+    with ZipFile(path, "a") as archive:
+        archive.writestr("notes.txt", "mine")
+    (tmp_path / "text.npz").write_text("mine")
+    for theirs in tmp_path.iterdir():
+        with pytest.raises(InputError, match="replens did not write it"):
+            Features.check_replaceable(theirs)
+    with pytest.raises(InputError, match="is a file"):
+        Features.check_replaceable(path / "below.npz")

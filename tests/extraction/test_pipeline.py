@@ -1,4 +1,7 @@
+import gc
 import shutil
+import weakref
+from itertools import product
 
 import numpy as np
 import pytest
@@ -7,44 +10,16 @@ import torch
 from PIL import Image
 
 import replens
-from replens.datasets.images import FileImages
-from replens.extraction import pending, pipeline
+from replens.extraction import Stream, embed, pending, pipeline, survey
 from replens.extraction.cache import FeatureCache
 from replens.extraction.inputs import Inputs, Need
+from replens.measures.copies import signature
 from replens.models import Model
-from replens.models.network import Network
 from replens.views import get_view
 from tests import tiny
 from tests.datasets.layouts import save
 
 CPU = FeatureCache(torch.device("cpu"))
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return tiny.photos(tmp_path / "photos")
-
-
-@pytest.fixture
-def counts(monkeypatch):
-    """How many images were decoded, how many went through a network, and how many networks were opened."""
-    counted = {"decoded": [], "passes": [], "opened": []}
-
-    def count(owner, method, name, size):
-        original = getattr(owner, method)
-        monkeypatch.setattr(owner, method, lambda *a, **k: counted[name].append(size(a[1])) or original(*a, **k))
-
-    count(FileImages, "open", "decoded", lambda row: 1)
-    count(Network, "__call__", "passes", len)
-    count(Model, "open", "opened", lambda taps: 1)
-
-    def take():
-        totals = {name: sum(each) for name, each in counted.items()}
-        for each in counted.values():
-            each.clear()
-        return totals
-
-    return take
 
 
 def needs(data, models, layer="", views=()):
@@ -161,5 +136,81 @@ def test_nan_names_the_model_and_the_image_and_is_not_cached(folder):
 
 
 def test_the_cache_is_little_more_than_the_features(cache):
-    features = replens.extract("random:resnet18", replens.load_dataset("digits", images=300), image_size=32)
+    model = replens.load_model("random:resnet18", image_size=32)
+    features = extract_features(model, replens.load_dataset("digits", images=300), "", CPU)
     assert sum(path.stat().st_size for path in cache.rglob("*") if path.is_file()) < 1.2 * np.asarray(features).nbytes
+
+
+def test_an_image_that_changes_after_hashing_is_not_stored_under_its_old_key(folder):
+    data, model = replens.load_dataset(folder), tiny.model()
+    original = (folder / "b/0.png").read_bytes()
+    wanted = needs(data, [model])
+    assert len(CPU.missing(wanted[0])) == 30
+    save(folder / "b/0.png", 4)
+    with pytest.raises(replens.ReplensError, match="changed"):
+        pipeline.fill(CPU, data, wanted)
+    (folder / "b/0.png").write_bytes(original)
+    expected = np.concatenate([each.features for each in embed(model, data, "", CPU.device)])
+    np.testing.assert_allclose(replens.extract(model, folder), expected, atol=1e-6)
+
+
+def test_each_arithmetic_has_its_own_key(folder):
+    need = needs(replens.load_dataset(folder), [tiny.model()])[0]
+    settings = product(["cpu", "cuda", "mps"], ["float32", "tf32", "bfloat16"])
+    assert len({FeatureCache(torch.device(name), precision).key(need) for name, precision in settings}) == 9
+    assert FeatureCache(torch.device("cuda:0")).key(need) == FeatureCache(torch.device("cuda:1")).key(need)
+
+
+def test_the_survey_comes_from_the_same_decoding(folder, counts):
+    Image.open(folder / "a/0.png").save(folder / "b/twin.bmp")
+    (folder / "c/empty.png").touch()
+    data, model = replens.load_dataset(folder), tiny.model()
+    assert not survey(data).pixels.any()
+    counts()
+    pipeline.fill(CPU, data, needs(data, [model]), survey=np.arange(32), skip_unreadable=True)
+    assert counts()["decoded"] == 32
+    found, row = survey(data), list(data.ids).index
+    assert found.pixels[row("a/0.png")] == found.pixels[row("b/twin.bmp")]
+    assert np.flatnonzero(found.pixels == 0).tolist() == [row("c/empty.png")]
+    assert len(set(found.pixels)) == 31
+    assert np.array_equal(found.signatures[:][3], signature(data.images.open(3)))
+    assert not found.signatures[[row("c/empty.png")]].any()
+
+
+def test_a_model_that_memory_crowds_out_of_a_group_runs_alone(folder, monkeypatch):
+    data, models = replens.load_dataset(folder), [tiny.model(seed=seed) for seed in range(3)]
+    held, original = weakref.WeakSet(), Model.open
+
+    def room_for_one(*arguments, **options):
+        gc.collect()
+        if held:
+            raise torch.OutOfMemoryError
+        held.add(network := original(*arguments, **options))
+        return network
+
+    monkeypatch.setattr(Model, "open", room_for_one)
+    assert pipeline.fill(CPU, data, needs(data, models)).failed == {}
+    assert not any(len(CPU.missing(need)) for need in needs(data, models))
+
+
+def test_embed_streams_the_cached_values_and_stores_none(folder, cache):
+    (folder / "b/empty.png").touch()
+    data, model = replens.load_dataset(folder), tiny.model()
+    chunks = list(embed(model, data, "0", CPU.device))
+    assert not (cache / "features").exists()
+    expected = replens.extract(model, data, layer="0", skip_unreadable=True)
+    assert data.ids[np.concatenate([each.rows for each in chunks])].tolist() == expected.ids.tolist()
+    np.testing.assert_allclose(np.concatenate([each.features for each in chunks]), expected, atol=1e-6)
+    assert [data.ids[row] for each in chunks for row in each.unreadable] == ["b/empty.png"]
+
+
+def test_a_stream_gives_batches_in_the_order_asked(folder):
+    data, model = replens.load_dataset(folder), tiny.model()
+    rows = np.random.default_rng(0).integers(30, size=300)
+    inputs = Inputs(data, rows, (get_view("crop_flip", 32), get_view("blur", 32)), np.arange(300) % 2)
+    pipeline.fill(CPU, data, [Need(model, "", inputs)])
+    expected = CPU.read(Need(model, "", inputs))
+    batches = list(Stream(CPU, model, [""]).batches(inputs, 140))
+    assert [span for span, _ in batches] == [slice(0, 140), slice(140, 280), slice(280, 300)]
+    for span, (features,) in batches:
+        np.testing.assert_allclose(features, expected[span], atol=1e-6)

@@ -22,7 +22,7 @@ from replens.extraction.feeding import Feeder, Prepared
 
 _SHARED_BYTES = 256 << 20
 """Address space only: pages are taken as they are written, and /dev/shm is not used."""
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS = 600
 
 
 def can_fork() -> bool:

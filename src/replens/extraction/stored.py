@@ -1,11 +1,15 @@
 """Matching features that were made elsewhere to a dataset's images."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
 from replens.core.features import Features
+
+_ROW_NUMBER = re.compile(r"(\w+/)?\d+")
 
 
 def matched(features: Features, dataset: Dataset, rows: np.ndarray) -> Features:
@@ -26,9 +30,9 @@ def matched(features: Features, dataset: Dataset, rows: np.ndarray) -> Features:
 
 
 def _other_labels(found: Features, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """Where the labels differ from the column that they agree with best. Only numbered ids need this check."""
+    """Where the labels differ from the column that they agree with best. Only row numbers need this check."""
     none = np.zeros(len(rows), bool)
-    if found.labels is None or found.labels.ndim != 1 or not all(each[-1:].isdigit() for each in found.ids):
+    if found.labels is None or found.labels.ndim != 1 or not all(map(_ROW_NUMBER.fullmatch, found.ids)):
         return none
     labels = _as_text(pd.Series(found.labels))
     target = _as_text(dataset.table["label"].iloc[rows])

@@ -17,9 +17,11 @@ class Kind:
 
 
 _DECODERS = ("numpy", "pillow", "opencv-python-headless", "opencv-python", "tifffile", "imagecodecs", "pydicom")
-_NETWORKS = ("torch", "torchvision", "timm", "transformers", "peft")
+_NETWORKS = ("torch", "torchvision", "timm")
+"""A transformers model is known by its output on fixed pictures, so installing that library discards no features."""
 _SOLVERS = ("scipy", "scikit-learn", "pandas")
 _FEATURES = ("datasets", "views", "models", "extraction", "compute/small_maps.py")
+_PIXELS = ("datasets", "extraction/surveying.py", "measures/copies.py", "measures/thumbnails.py")
 _ANALYSES = ("compute", "measures", "probes", "stats", "evaluation", "analyses")
 
 KINDS = {
@@ -27,10 +29,8 @@ KINDS = {
     "results": Kind("fitted probes, predictions and measures", _ANALYSES, ("numpy", "torch", *_SOLVERS)),
     "heads": Kind("the SGD probe's weights", (*_FEATURES, "probes/sgd.py"), _DECODERS + _NETWORKS),
     "files": Kind("content keys of files", ("store/digests.py", "datasets")),
-    "pixels": Kind(
-        "content keys and thumbnails of decoded images", ("datasets", "extraction", "measures/copies.py"), _DECODERS
-    ),
-    "models": Kind("what each model is", ("models",), ("pillow", *_NETWORKS)),
+    "pixels": Kind("content keys and thumbnails of decoded images", _PIXELS, _DECODERS),
+    "models": Kind("what each model is", ("models",), ("pillow", "transformers", "peft", *_NETWORKS)),
     "speeds": Kind("how fast each model ran"),
 }
 DOWNLOADS = {"datasets": "downloaded datasets", "checkpoints": "downloaded checkpoints"}

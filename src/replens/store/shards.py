@@ -86,7 +86,8 @@ class ShardStore:
 
     def compact(self) -> None:
         """Merge small shards once there are many, so that a large store is a few memory maps."""
-        with suppress(FileNotFoundError, *_DAMAGE):  # another process is merging too, or `find` will clear the damage
+        # Another process may be merging too, `find` clears any damage, and merging can wait for memory.
+        with suppress(FileNotFoundError, MemoryError, *_DAMAGE):
             sizes = {path: path.stat().st_size for path in self.folder.glob("*.shard")}
             small = [path for path, size in sizes.items() if size < _MERGED_BYTES // 2]
             if len(small) <= _FEW_SHARDS:
