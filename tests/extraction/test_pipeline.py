@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import replens
-from replens.extraction import Stream, embed, pending, pipeline, survey
+from replens.extraction import Stream, embed, extract_features, pending, pipeline, survey
 from replens.extraction.cache import FeatureCache
 from replens.extraction.inputs import Inputs, Need
 from replens.measures.copies import signature

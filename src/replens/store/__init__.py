@@ -2,7 +2,7 @@
 
 from replens.store.digests import file_digest, file_digests
 from replens.store.downloads import download_path, downloaded
-from replens.store.entries import Arrays, has, keep, path, recall, remembered, rows, scratch_file
+from replens.store.entries import Arrays, has, keep, path, recall, remembered, rows
 from replens.store.kinds import version_of
 
 __all__ = [
@@ -17,6 +17,5 @@ __all__ = [
     "recall",
     "remembered",
     "rows",
-    "scratch_file",
     "version_of",
 ]

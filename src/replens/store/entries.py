@@ -1,9 +1,7 @@
 """The entries of the cache. Each has a kind, and a key made of its inputs and the code that computed it."""
 
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import IO
 from zipfile import BadZipFile
 
 import numpy as np
@@ -27,12 +25,6 @@ def path(kind: str, key: object, suffix: str = "") -> Path:
 def signed(name: str) -> str:
     """The name with check digits, by which pruning tells an entry from any file of the user's."""
     return f"{name}-{fingerprint('replens', name)[:8]}"
-
-
-def scratch_file() -> IO[bytes]:
-    """A nameless file that goes with the process. The system's temporary folder is often kept in memory."""
-    cache_dir().mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryFile(dir=cache_dir())
 
 
 def rows(kind: str, key: object) -> ShardStore:
