@@ -12,7 +12,6 @@ from PIL import Image, ImageOps
 
 from replens.core.errors import UnreadableImageError
 from replens.datasets import load_dataset
-from replens.datasets.decode import decode
 from tests.datasets.layouts import picture
 
 RAMP = np.tile(np.arange(256), (4, 1))
@@ -24,8 +23,12 @@ def encoded(image, kind, **options):
     return file.getvalue()
 
 
+def decode(data):
+    return load_dataset([data]).images.open(0)
+
+
 def pixels(data):
-    image = load_dataset([data]).images.open(0)
+    image = decode(data)
     assert image.mode == "RGB"
     return np.asarray(image).astype(int)
 
@@ -47,8 +50,8 @@ def test_an_oriented_photo_is_its_upright_twin(kind, orientation):
     expected = np.asarray(ImageOps.exif_transpose(Image.open(BytesIO(data))))
     assert expected.shape[:2] == ((20, 32) if orientation < 5 else (32, 20))
     assert np.array_equal(pixels(data), expected)
-    assert np.array_equal(load_dataset([Image.open(BytesIO(data))]).images.open(0), expected)
-    assert np.array_equal(load_dataset([decode(data, "x")]).images.open(0), expected)
+    assert np.array_equal(decode(Image.open(BytesIO(data))), expected)
+    assert np.array_equal(decode(decode(data)), expected)
 
 
 def test_the_eight_real_orientations_agree(shared):
@@ -128,11 +131,11 @@ def test_too_many_pixels_are_refused_from_the_header(monkeypatch, pillows_limit)
     data = encoded(picture(0), "PNG")
     header = b"IHDR" + struct.pack(">II", 100_000, 100_000) + data[24:29]
     with pytest.raises(UnreadableImageError, match="175,000,000 pixels"):
-        decode(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:], "x")
+        decode(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
 
 
 @given(st.sampled_from(["PNG", "JPEG", "WEBP", "BMP", "PPM"]), st.floats(0, 0.95))
 def test_no_cut_file_passes_as_an_image(kind, share):
     data = encoded(picture(0), kind)
     with pytest.raises(UnreadableImageError):
-        decode(data[: int(share * len(data))], "x")
+        decode(data[: int(share * len(data))])

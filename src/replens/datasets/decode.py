@@ -15,7 +15,6 @@ from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, UnidentifiedImageEr
 from replens.core.errors import InputError, ReplensError, UnreadableImageError
 from replens.datasets.samples import (
     MAX_PIXELS,
-    Decoding,
     Header,
     Raw,
     Samples,
@@ -50,15 +49,12 @@ _JPEG = b"\xff\xd8\xff"
 _TIFF = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 
 
-def decode(stored: str | bytes, name: str) -> Image.Image:
-    """The upright 8-bit RGB image in a file, or in some bytes. `name` is what an error calls it."""
-    return Decoding().render(read_value(stored, name), name)
-
-
 def read_value(value: object, name: str) -> Raw:
     """The image that a Python value stands for: a Pillow image, a path, a file's bytes, an array or a tensor."""
     if isinstance(value, Image.Image):
         with reading(getattr(value, "filename", None) or name):
+            if (value.format, value.mode) == ("TIFF", "RGBA"):  # the fourth band may be infrared
+                return _from_array(np.asarray(value))
             return _from_pillow(value.copy(), _orientation(value))
     if isinstance(value, str | os.PathLike):
         return read_bytes(read_file(os.fspath(value)), os.fspath(value))

@@ -137,9 +137,19 @@ class FileImages(EncodedImages):
 
     def content_keys(self) -> np.ndarray:
         try:
-            return file_digests(self.root, self.names)
+            return self._file_keys()
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+    def _file_keys(self) -> np.ndarray:
+        """A file without read permission is keyed by its path, and is reported with the other unreadable images."""
+        with suppress(PermissionError):
+            return file_digests(self.root, self.names)
+        paths = [self.name(row) for row in range(len(self))]
+        keys = np.array([digest(os.fsencode(path)) for path in paths], np.uint64)
+        allowed = [row for row, path in enumerate(paths) if os.access(path, os.R_OK)]
+        keys[allowed] = file_digests(self.root, [self.names[row] for row in allowed])
+        return keys
 
     def header(self, row: int) -> Header | None:
         with suppress(OSError), Path(self.name(row)).open("rb") as file:

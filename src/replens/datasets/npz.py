@@ -108,7 +108,7 @@ def _chosen_arrays(file: Path, shapes: Shapes, asked: str | None) -> list[str]:
     keys = [key for key in keys if _field(key) == likely[0]]
     if len(shapes[keys[0]]) > 3 and min(shapes[keys[0]][1:]) == max(shapes[keys[0]][1:]) > 4:
         raise InputError(
-            f"{file} holds volumes of {shapes[keys[0]][1:]}. Expected flat images: pass slices from Python."
+            f"{file} holds volumes of {shapes[keys[0]][1:]}. Pass their slices from Python."
         )
     return keys
 

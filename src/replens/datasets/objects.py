@@ -52,7 +52,7 @@ class ItemImages(StoredImages):
             content = _content(image, self.name(row))
         if _key(content) != int(self._loaded_keys[row]):
             raise InputError(
-                f"Item {row} of the dataset has other pixels than it had, so its transform is random or it has changed. "
+                f"Item {row} has other pixels than it had, so it has changed or the dataset's transform is random. "
                 "Pass the dataset without a transform: each model applies its own preprocessing."
             )
         return read_bytes(content, self.name(row)) if isinstance(content, bytes) else content
