@@ -88,7 +88,15 @@ def as_python_2(labels):
         b"cnumpy\ndtype\nU\x02u1K\x00K\x01\x87R(K\x03U\x01|NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00tb\x89T"
     )
     codes = b"".join(b"K" + bytes([label]) for label in labels)
-    return b"\x80\x02}(U\x04data" + array + struct.pack("<I", ROWS.size) + ROWS.tobytes() + b"tbU\x06labels](" + codes + b"eu."
+    return (
+        b"\x80\x02}(U\x04data"
+        + array
+        + struct.pack("<I", ROWS.size)
+        + ROWS.tobytes()
+        + b"tbU\x06labels]("
+        + codes
+        + b"eu."
+    )
 
 
 @pytest.mark.parametrize("protocol", [None, 2, 4, 5])
@@ -126,7 +134,9 @@ def test_a_batch_runs_no_code(tmp_path):
     assert not (tmp_path / "made").exists()
 
 
-@pytest.mark.parametrize("content", [b"\x80\x02}r\xff\xff\xff\x7f.", b"\x80\x04B\xff\xff\xff\x7f", as_python_2([0] * 4)[:99]])
+@pytest.mark.parametrize(
+    "content", [b"\x80\x02}r\xff\xff\xff\x7f.", b"\x80\x04B\xff\xff\xff\x7f", as_python_2([0] * 4)[:99]]
+)
 def test_a_batch_that_claims_more_than_it_holds_is_refused(tmp_path, content):
     (tmp_path / "test_batch").write_bytes(content)
     with pytest.raises(InputError, match="as a CIFAR batch"):

@@ -1,8 +1,8 @@
 import gc
 import json
+import pickle
 import subprocess
 import sys
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 from replens.core.errors import InputError, UnreadableImageError
+from replens.core.files import cache_dir
 from replens.core.hashing import digest
 from replens.datasets import load_dataset
-from replens.core.files import cache_dir
 from replens.datasets.images import ImageChangedError
 from replens.datasets.parquet import ParquetImages
 from tests.datasets.layouts import picture, save
@@ -146,7 +146,10 @@ def test_a_second_test_split_is_never_merged(tmp_path, pattern, other):
     for code, name in enumerate(["train", "test", other]):
         write(tmp_path / pattern.format(name), [png(code)], label=["a"])
     data = load_dataset(tmp_path)
-    assert dict(zip(data.table["split"], data.digests, strict=True)) == {"train": digest(png(0)), "test": digest(png(1))}
+    assert dict(zip(data.table["split"], data.digests, strict=True)) == {
+        "train": digest(png(0)),
+        "test": digest(png(1)),
+    }
     assert len(data) == 2
     assert other in data.notes[0]
 
@@ -185,7 +188,7 @@ def test_300_shards_under_256_open_files(tmp_path):
 @pytest.mark.parametrize("given", ["", "a.parquet"])
 def test_images_given_by_path_alone(tmp_path, first, given):
     cells = [{"bytes": first if code == 0 else None, "path": f"pictures/{code}.png"} for code in range(3)]
-    for code in range(3):
+    for code in range(3 if first else 20):
         save(tmp_path / f"pictures/{code}.png", image=picture(code))
     pq.write_table(pa.table({"image": cells, "label": ["a", "b", "a"]}), tmp_path / "a.parquet")
     data = load_dataset(tmp_path / given)

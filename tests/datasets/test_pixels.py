@@ -166,7 +166,9 @@ def test_no_data_does_not_set_the_scale():
 
 
 @pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)])
-@pytest.mark.parametrize("infrared", [GREY.T.reshape(20, 24), np.full_like(GREY, 40), np.zeros_like(GREY)], ids=range(3))
+@pytest.mark.parametrize(
+    "infrared", [GREY.T.reshape(20, 24), np.full_like(GREY, 40), np.zeros_like(GREY)], ids=range(3)
+)
 def test_infrared_is_never_blended(scale, infrared):
     values = np.dstack([RGB, infrared]) * scale
     content = tiff(values, photometric="rgb", extrasamples=["unassalpha"])

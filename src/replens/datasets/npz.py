@@ -82,7 +82,7 @@ def _shapes(file: Path) -> Shapes:
         raise InputError(f"{file} is not a whole .npz file ({error}). Download it again.") from error
     if total > MAX_NPZ_BYTES:
         raise InputError(
-            f"{file} unpacks to {total:,} bytes, and the limit is {MAX_NPZ_BYTES:,}. Use a smaller size of the dataset, "
+            f"{file} unpacks to {total:,} bytes, and the limit is {MAX_NPZ_BYTES:,}. Use smaller images, "
             "or pass (images, labels) from Python with memory-mapped arrays."
         )
     return shapes
@@ -107,9 +107,7 @@ def _chosen_arrays(file: Path, shapes: Shapes, asked: str | None) -> list[str]:
         raise InputError(f"{file} holds {listing(map(repr, likely))}. Name one with --image-column (image_column=).")
     keys = [key for key in keys if _field(key) == likely[0]]
     if len(shapes[keys[0]]) > 3 and min(shapes[keys[0]][1:]) == max(shapes[keys[0]][1:]) > 4:
-        raise InputError(
-            f"{file} holds volumes of {shapes[keys[0]][1:]}. Pass their slices from Python."
-        )
+        raise InputError(f"{file} holds volumes of {shapes[keys[0]][1:]}. Pass their slices from Python.")
     return keys
 
 

@@ -53,7 +53,7 @@ class PackedImages(EncodedImages):
         unpacked = self._scratch.file
         if not unpacked.exists():
             self._unpack(unpacked)
-        with unpacked.open("rb") as file:
+        with unpacked.open("rb", buffering=0) as file:
             file.seek(8 * row)
             start, end = struct.unpack("=2q", file.read(16))
             file.seek(start)

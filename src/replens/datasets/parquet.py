@@ -21,8 +21,10 @@ from replens.datasets.images import ChainedImages, Headers, spread
 from replens.datasets.manifest import from_frame
 from replens.datasets.packed import PackedImages
 from replens.datasets.table import as_text, class_names, columns_called, make_dataset, row_ids, standard_columns
+from replens.datasets.tree import entries
 
 _BATCH = 64
+_MOST_LISTED = 10_000
 _GROUPS_SAMPLED = 4
 _ROWS_READ_FOR_A_SAMPLE = 16
 
@@ -56,14 +58,24 @@ def _files(path: Path) -> list[Path]:
 
 
 def _is_parquet(path: Path) -> bool:
-    return any(_image_columns(file) for file in _files(path)) if path.is_dir() else bool(_files(path))
+    if not path.is_dir():
+        return bool(_files(path))
+    if files := _files(path):
+        return any(map(_image_columns, files))
+    return any(not _holds_bytes(file, name) for file in _beside_images(path) for name in _image_columns(file)[:1])
+
+
+def _beside_images(path: Path) -> list[Path]:
+    """The tables at the top of a folder of images, or in its `data`. A long listing is not read to its end."""
+    folders = [folder for folder in (path, path / "data") if folder.is_dir()]
+    first = [entry.path for folder in folders for entry in islice(entries(folder), _MOST_LISTED)]
+    return sorted(Path(name) for name in first if name.endswith(".parquet"))
 
 
 @registry.datasets.register("parquet", general=True, recognise=_is_parquet)
 def parquet(path: Path, *, root: str | Path = ".", image_column: str | None = None) -> Dataset:
     """Hugging Face Parquet with the images inside (a file or a folder), or a Parquet manifest of paths."""
-    # Beside a folder of images, the search finds nothing.
-    files = _files(path) or sorted(path.glob("*.parquet"))
+    files = _files(path) or _beside_images(path)
     stored = {file: _image_columns(file) for file in files}
     splits, notes = shard_splits(path, [file for file in files if stored[file]] or files, "Parquet")
     first = next(iter(splits))

@@ -5,11 +5,12 @@ import json
 import tarfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -29,7 +30,12 @@ _TEXT = "cls", "cls2", "class", "label", "index", "id", "txt", "text", "json"
 _FIRST_MEMBERS = 40
 _READ_FOR_A_SAMPLE = 16
 
-Sample = dict[str, object]
+
+class _Sample(NamedTuple):
+    """A sample's image members and its other values, each by field."""
+
+    images: dict[str, tarfile.TarInfo]
+    columns: dict[str, object]
 
 
 class TarImages(PackedImages):
@@ -83,28 +89,27 @@ def webdataset(path: Path, *, image_column: str | None = None) -> Dataset:
     """WebDataset tar files (one, or a folder of shards), labelled by each sample's .cls, .json or .txt."""
     splits, notes = shard_splits(path, _files(path), "tar")
     shards = {file: _read_shard(file) for file in splits}
-    field = _image_field(path, [images for samples in shards.values() for images, _ in samples.values()], image_column)
-    rows, parts, missing = [], [], []
+    field = _image_field(path, shards.values(), image_column)
+    ids, rows, row_splits, parts, missing = [], [], [], [], []
     for file, samples in shards.items():
         shard = file.relative_to(path).as_posix() if path.is_dir() else file.name
         chosen = []
-        for key, (images, columns) in samples.items():
-            member = images.get(field) if field else next(iter(images.values()), None)
+        for key, sample in samples.items():
+            member = sample.images.get(field) if field else next(iter(sample.images.values()), None)
             if member is None:
                 missing.append(f"{shard}/{key}")
-            else:
-                chosen.append((member, (f"{shard}/{member.name.removeprefix('./')}", splits[file], columns)))
-        chosen.sort(key=lambda each: each[0].offset_data)
-        parts.append(TarImages(file, field, [member for member, _ in chosen]))
-        rows += [row for _, row in chosen]
+                continue
+            chosen.append(member)
+            ids.append(f"{shard}/{member.name.removeprefix('./')}")
+            rows.append(sample.columns)
+        parts.append(TarImages(file, field, chosen))
+        row_splits += [splits[file]] * len(chosen)
 
-    table = pd.DataFrame([columns for _, _, columns in rows], range(len(rows)), dtype=object)
-    ids = [name for name, _, _ in rows]
+    table = pd.DataFrame(rows, range(len(rows)), dtype=object)
     if table.columns.empty and any(name.count("/") > 1 for name in ids):
         raise InputError(f"{path} holds folders of images, and is no WebDataset. Unpack it and give the folder.")
     if len(set(splits.values())) > 1:
-        table = table.drop(columns=columns_called(table.columns, ["split"]))
-        table["split"] = [split for _, split, _ in rows]
+        table = table.drop(columns=columns_called(table.columns, ["split"])).assign(split=row_splits)
     if "cls" in table and not columns_called(table.columns, ["label"]):
         table = table.rename(columns={"cls": "label"})
     images = ChainedImages(parts, [len(part) for part in parts])
@@ -122,15 +127,14 @@ def _is_text(field: str) -> bool:
     return field.rpartition(".")[2] in _TEXT
 
 
-def _read_shard(file: Path) -> dict[str, tuple[dict[str, tarfile.TarInfo], Sample]]:
-    """Each sample's image members and its other values, by field."""
-    samples: dict[str, tuple[dict[str, tarfile.TarInfo], Sample]] = {}
+def _read_shard(file: Path) -> dict[str, _Sample]:
+    samples: dict[str, _Sample] = {}
     for member, tar in members(file):
         key, field = _key_and_field(member.name)
         is_hidden = member.name.rpartition("/")[2].startswith(".")
         if not member.isfile() or is_hidden or not (is_image(member.name) or _is_text(field)):
             continue
-        images, columns = samples.setdefault(key, ({}, {}))
+        images, columns = samples.setdefault(key, _Sample({}, {}))
         if field in images:
             raise InputError(f"{file} holds {member.name} twice. Write the shard again with one key for each sample.")
         if is_image(member.name):
@@ -144,8 +148,9 @@ def _read_shard(file: Path) -> dict[str, tuple[dict[str, tarfile.TarInfo], Sampl
     return samples
 
 
-def _image_field(path: Path, samples: list[dict[str, tarfile.TarInfo]], asked: str | None) -> str:
+def _image_field(path: Path, shards: Iterable[dict[str, _Sample]], asked: str | None) -> str:
     """The field that holds the images; "" if no sample has several, whatever their formats."""
+    samples = [sample.images for shard in shards for sample in shard.values()]
     counts = Counter(field for images in samples for field in images)
     if not counts:
         raise InputError(f"{path} holds no images. If it is an archive of a dataset, unpack it and give the folder.")
