@@ -4,12 +4,12 @@ import sys
 from io import BytesIO
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from pydicom import Dataset, pixels
-from pydicom.uid import SecondaryCaptureImageStorage
+from pydicom import Dataset, dcmread, encaps, pixels, uid
 
 from replens.core.errors import InputError, ReplensError, UnreadableImageError
 from replens.datasets import images as stores
@@ -34,7 +34,7 @@ def tiff(values, **options):
 def dicom(values, photometric="MONOCHROME2", **tags):
     data = Dataset()
     data.set_pixel_data(values, photometric, 8 * values.itemsize)
-    data.SOPClassUID = SecondaryCaptureImageStorage
+    data.SOPClassUID = uid.SecondaryCaptureImageStorage
     data.update(tags)
     file = BytesIO()
     data.save_as(file, enforce_file_format=True)
@@ -219,6 +219,17 @@ def test_dicom_is_rescaled_and_windowed_as_pydicom_does(tmp_path, photometric, f
     expected = np.rint(pixels.apply_windowing(stored * 2.0 - 1024, reference))
     expected = 255 - expected if photometric == "MONOCHROME1" else expected
     assert np.abs(shown(load_dataset(tmp_path))[..., 0] - expected).max() <= 1
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGLosslessSV1, uid.JPEGLSLossless])
+@pytest.mark.parametrize("values", [GREY.astype(np.uint16) << 4, GREY.astype(np.int16) * 8 - 1000], ids=range(2))
+def test_lossless_dicom_equals_the_uncompressed_file(syntax, values):
+    encode = imagecodecs.jpegls_encode if syntax == uid.JPEGLSLossless else imagecodecs.ljpeg_encode
+    tags, file = dcmread(BytesIO(dicom(values))), BytesIO()
+    tags.file_meta.TransferSyntaxUID = syntax
+    tags.PixelData = encaps.encapsulate([encode(values.view(np.uint16))])
+    tags.save_as(file)
+    assert np.array_equal(shown(load_dataset([file.getvalue()])), shown(load_dataset([dicom(values)])))
 
 
 def test_dicom_without_pydicom_gives_the_install_command(monkeypatch):

@@ -2,6 +2,7 @@
 
 from typing import IO
 
+import imagecodecs
 import numpy as np
 
 from replens.core.errors import InputError
@@ -9,7 +10,7 @@ from replens.datasets.samples import Header, Samples, check_size, eight_bits
 
 try:
     import pydicom
-    from pydicom import pixels
+    from pydicom import encaps, pixels, uid
 except ImportError as error:
     raise InputError('DICOM files need pydicom. In a clone of replens, run: pip install ".[dicom]"') from error
 
@@ -24,7 +25,7 @@ def read(file: IO[bytes]) -> Samples:
     if "Rows" not in tags:
         raise ValueError("this DICOM file holds no image")
     check_size(tags.Columns, tags.Rows)
-    values = pixels.pixel_array(tags, index=0)
+    values = _first_frame(tags)
     if tags.PhotometricInterpretation == "PALETTE COLOR":
         values = pixels.apply_color_lut(values, tags)
     if values.ndim == 3:
@@ -32,6 +33,20 @@ def read(file: IO[bytes]) -> Samples:
     if (tags.get("RescaleSlope", 1), tags.get("RescaleIntercept", 0)) != (1, 0) or "ModalityLUTSequence" in tags:
         values = pixels.apply_modality_lut(values, tags)
     return Samples(_windowed(values, tags)[..., None], 1, inverted=tags.PhotometricInterpretation == "MONOCHROME1")
+
+
+def _first_frame(tags: pydicom.Dataset) -> np.ndarray:
+    """pydicom would need further plug-ins for the grey JPEGs that X-ray and CT scanners write."""
+    syntax = tags.file_meta.TransferSyntaxUID
+    is_jpeg_ls = syntax in uid.JPEGLSTransferSyntaxes
+    if tags.SamplesPerPixel > 1 or not (is_jpeg_ls or syntax in uid.JPEGTransferSyntaxes):
+        return pixels.pixel_array(tags, index=0)
+    frame = encaps.get_frame(tags.PixelData, 0, number_of_frames=int(tags.get("NumberOfFrames") or 1))
+    values = imagecodecs.jpegls_decode(frame) if is_jpeg_ls else imagecodecs.jpeg_decode(frame)
+    if tags.PixelRepresentation:  # signed
+        unused = 32 - tags.BitsStored
+        return (values.astype(np.int32) << unused) >> unused
+    return values
 
 
 def _has_window(tags: pydicom.Dataset) -> bool:
