@@ -1,87 +1,163 @@
-"""A folder of class folders, with or without a level of splits above them."""
+"""A folder of images, labelled by its levels of folders, by the tables in it, or by both."""
 
-import os
-from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
+
+import pandas as pd
 
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
-from replens.core.progress import say
+from replens.datasets.folder_tables import combine, describe, read_tables
 from replens.datasets.images import FileImages
-from replens.datasets.table import make_dataset, split_in, standard_split
-from replens.datasets.tree import Tree, scan
+from replens.datasets.labels import (
+    FOLDER_COLUMN,
+    is_attribute,
+    is_label_name,
+    plausible_labels,
+    same_classes,
+    with_evident_label,
+)
+from replens.datasets.levels import Levels, read_levels
+from replens.datasets.masks import remove_masks
+from replens.datasets.matching import FileIndex
+from replens.datasets.table import free_name, make_dataset
+from replens.datasets.tree import Contents, is_image, is_output, printable, scan
+
+
+@registry.datasets.register("image", general=True, recognise=lambda path: is_image(path.name) and path.is_file())
+def image(path: Path) -> Dataset:
+    """One image file, unlabelled."""
+    return make_dataset({"id": [printable(path.name)]}, FileImages(path.parent, [path.name]))
 
 
 @registry.datasets.register("folder", general=True)
-def folder(path: Path) -> Dataset:
+def folder(
+    path: Path, *, root: str | Path | None = None, image_column: str | None = None, tables: bool = False
+) -> Dataset:
     """A folder of class folders, with or without train/, val/ and test/; or of unlabelled images."""
-    whole = scan(path)
-    tree = _unwrapped(whole)
-    parts: list[tuple[str | None, Tree]] = [(None, tree)]
-    if splits := _split_folders(tree):
-        roots = [tree.folders[name] for name in splits]
-        known = {name for root in roots if len(root.folders) > 1 for name in root.folders}
-        parts = [(split, _unwrapped(root, known)) for split, root in zip(splits.values(), roots, strict=True)]
-        if outside := [*(f"{name}/" for name in tree.folders if name not in splits), *tree.files]:
-            say(f"Leaving out what is in no split of {path}: {listing(map(_printable, outside))}.")
-    elif lone := _lone_training_split(tree):
+    top = path / (root or ".")
+    contents = _images_in(top)
+    masks = remove_masks(contents, top)
+    levels = read_levels(contents)
+    notes = levels.notes
+    if masks:
+        notes.append(f"{len(masks):,} masks are left out.")
+    found = []
+    if tables or image_column:
+        beside = contents if top == path else scan(path)
+        found = read_tables(path, beside, FileIndex(top, contents), image_column)
+    table, listed = levels.table, pd.DataFrame()
+    if found:
+        listed = combine(found, levels.files, has_split_folders=table["split"].notna().any())
+        table = _side_by_side(table, listed)
+    elif table.columns.tolist() == [FOLDER_COLUMN, "split", "label"] and levels.label_source:
+        table = table.drop(columns=FOLDER_COLUMN)
+    names = levels.files
+    table["id"] = names if "".join(names).isascii() else [printable(name) for name in names]
+    outside = table["split"].isna()
+    if table["split"].nunique() > 1 and outside.any():
+        homes = {"".join(name.partition("/")[:2]) for name in table["id"][outside]}
+        where = f": {listing(sorted(homes))}" if "split" not in listed else ""
+        notes.append(f"{outside.sum():,} images are in no split, and are left out{where}.")
+        table, names = table[~outside], [name for name, is_out in zip(names, outside, strict=True) if not is_out]
+    missing = [*map(printable, contents.missing), *(cell for each in found for cell in each.missing)]
+    dataset = make_dataset(
+        table,
+        FileImages(top, names),
+        missing=sorted(set(missing)),
+        unread=sorted(map(printable, contents.unread)),
+        notes=notes,
+        label_source=levels.label_source,
+        label_candidates=levels.candidates,
+    )
+    return _labelled(dataset, levels, listed, describe(found)) if found else dataset
+
+
+def _images_in(path: Path) -> Contents:
+    contents = scan(path)
+    if is_output(path):
+        contents.folders.pop("figures", None)
+        contents.folders.pop("artifacts", None)
+    if contents.files or contents.folders:
+        return contents
+    if contents.unread:
         raise InputError(
-            f"{lone}/ in {path} holds class folders like a split, but has no val/ or test/ beside it, so it would be "
-            f"read as one class. Give that folder as the dataset, or call the folder to test on 'test'. If {lone} "
-            "really is a class, rename it."
+            f"The {len(contents.unread):,} images in {path} are of a kind that cannot be read: "
+            f"{listing(contents.unread, 3)}. Export them as TIFF or PNG."
         )
-    names: list[str] = []
-    labels: list[str | None] = []
-    row_splits: list[str | None] = []
-    for split, part in parts:
-        classes = [(_printable(name), below.all_files()) for name, below in part.folders.items()]
-        for label, files in [(None, part.files), *classes]:
-            names += files
-            labels += [label] * len(files)
-            row_splits += [split] * len(files)
-    if not names:
-        raise InputError(
-            f"{path} holds no images and is in no layout that replens recognises. Expected a folder of images for each "
-            "class. For a benchmark, name its layout, as in mnist:PATH; `replens list datasets` shows them."
-        )
-    if len(set(labels)) == 1 and (manifest := next(path.glob("*.csv"), None)):
-        say(f"{path} has no class folders. If its labels are in {manifest.name}, give that file as the dataset.")
-    ids = [name if name.isascii() else _printable(name) for name in names]
-    missing = sorted(_printable(link) for below in whole.walk() for link in below.broken_links)
-    return make_dataset(
-        {"id": ids, "label": labels, "split": row_splits},
-        FileImages(path, names),
-        missing=missing,
-        label_source="the folder names",
+    raise InputError(
+        f"{path} holds no images and is in no layout that replens recognises. Expected a folder of images for each "
+        "class. If it holds only their table, give their folder with --root (root=). For a benchmark, name its layout, "
+        "as in mnist:PATH; `replens list datasets` shows them."
     )
 
 
-def _unwrapped(tree: Tree, classes: Collection[str] = ()) -> Tree:
-    """Archives often add a level that holds nothing but the real folder. A split's only class is no such level."""
-    while not tree.files and len(tree.folders) == 1:
-        ((name, only),) = tree.folders.items()
-        if name in classes or not (len(only.folders) > 1 or (only.folders and not only.files) or split_in(name)):
-            break
-        tree = only
-    return tree
+def _side_by_side(levels: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
+    """The folders' columns and the tables'. A table's split comes first, and its `label` waits as `original_label`."""
+    table = levels.copy()
+    for name, column in listed.items():
+        if name == "split":
+            table[name] = column.where(column.notna(), table[name])
+        else:
+            table[free_name(table, name) if name in table else name] = column
+    return table
 
 
-def _split_folders(tree: Tree) -> dict[str, str]:
-    """The subfolders that are splits. `train/` beside `bus/` and `test_tube/` is a class."""
-    splits = {name: split for name in tree.folders if (split := split_in(name))}
-    holds_classes = any(tree.folders[name].folders for name in splits)
-    only_splits = len(splits) == len(tree.folders)
-    mostly_splits = len(tree.folders) <= 2 * len(splits) + 1
-    return splits if len(set(splits.values())) > 1 and (only_splits or (holds_classes and mostly_splits)) else {}
+def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: str) -> Dataset:
+    """The dataset labelled by its tables if they name a label, and otherwise by its folders."""
+    table = dataset.table
+    by_folder = table["label"]
+    if "label" in listed:
+        table = table.assign(label=table["original_label"]).drop(columns="original_label")
+    else:
+        table = table.assign(label=by_folder.mask(by_folder.notna()))
+    own = [name for name in table if name not in levels.table or name in ("label", "split")]
+    by_table = with_evident_label(replace(dataset, table=table[own], label_source="", label_candidates=()))
+    labels = by_table.table["label"]
+    notes = [*dataset.notes, f"Further columns come from {source}."]
+    if by_folder.notna().any():
+        is_named = len(by_table.label_columns) > 1 or is_label_name(by_table.label_columns[0])
+        covers_most = labels.count() > by_folder.count() / 2 or (labels.notna() & by_folder.isna()).any()
+        if not (by_table.label_source and is_named and covers_most):
+            rivals = _rivals(table, plausible_labels(table[own]), by_folder)
+            if not rivals:
+                return replace(dataset, notes=notes)
+            folders = [name for name in levels.table if name.startswith(FOLDER_COLUMN)]
+            unlabelled = dataset.table.assign(label=by_folder.mask(by_folder.notna()))
+            return replace(dataset, table=unlabelled, label_source="", label_candidates=(*folders, *rivals), notes=notes)
+        labels = _completed(labels, by_folder, source)
+    table = table.assign(**dict(by_table.table.items())).assign(label=labels)
+    if not by_table.label_source:
+        return replace(dataset, table=table, label_candidates=(*by_table.label_candidates, *levels.candidates), notes=notes)
+    with_folders = " and the folder names" if labels.count() > by_table.table["label"].count() else ""
+    return replace(by_table, table=table, label_source=f"{by_table.label_source} of {source}{with_folders}")
 
 
-def _lone_training_split(tree: Tree) -> str | None:
-    """`train/` with classes inside, beside the likes of `unlabelled/` or `extra/`. Among many folders it is a class."""
-    nested = (name for name, below in tree.folders.items() if len(below.folders) > 1 and not below.files)
-    return next((name for name in nested if standard_split(name) == "train"), None) if len(tree.folders) <= 3 else None
+def _rivals(table: pd.DataFrame, candidates: list[str], by_folder: pd.Series) -> list[str]:
+    """The columns that might be the label rather than the folders: most images have one, and classes mix in a folder."""
+    full = [name for name in candidates if table[name].count() > len(table) / 2]
+    if any(same_classes(table[name], by_folder) for name in full):
+        return []
+    return [name for name in full if not is_attribute(name) and 1 < table[name].nunique() <= len(table) / 2]
 
 
-def _printable(name: str) -> str:
-    """A file name's bytes need not be text."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+def _completed(labels: pd.Series, by_folder: pd.Series, source: str) -> pd.Series:
+    """The tables' labels, with the folders' where the tables leave out a split or agree with them."""
+    gaps = labels.isna() & by_folder.notna()
+    both = labels.notna() & by_folder.notna()
+    if not gaps.any():
+        return labels
+    if both.any():
+        if not same_classes(labels, by_folder):
+            return labels
+        meanings = dict(zip(by_folder[both], labels[both], strict=True))
+        return labels.where(~gaps, by_folder.map(lambda name: meanings.get(name, name)))
+    spellings = {name.casefold().lstrip("0"): name for name in by_folder.dropna().unique()}
+    renamed = labels.str.casefold().str.lstrip("0").map(spellings)
+    if renamed.isna().all():
+        raise InputError(
+            f"The labels in {source} ({listing(labels.dropna().unique(), 3)}) are not the names of the class folders "
+            f"({listing(spellings.values(), 3)}). Spell the classes alike, or write folder:PATH to leave the table out."
+        )
+    return by_folder.where(gaps, renamed.where(renamed.notna(), labels))

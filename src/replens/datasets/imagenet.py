@@ -54,7 +54,7 @@ def imagenet(path: Path) -> Dataset:
         if len(names) == len(splits):
             raise InputError(f"{path / split} holds no images. Unpack its archives, one folder for each class.")
         splits += [split] * (len(names) - len(splits))
-        missing += [link for below in tree.walk() for link in below.broken_links]
+        missing += tree.missing
     columns = {"id": names, "label": labels, "split": splits}
     return make_dataset(columns, FileImages(path, names), official=has_train, missing=sorted(missing))
 

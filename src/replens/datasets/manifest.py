@@ -1,7 +1,5 @@
-"""A table of image paths, with labels and any further columns."""
+"""A table that lists images, with labels and any further columns."""
 
-import posixpath
-import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -9,56 +7,152 @@ import pandas as pd
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing, unknown_name
-from replens.datasets.index import listed_files
-from replens.datasets.names import places
-from replens.datasets.spreadsheet import read_csv
-from replens.datasets.table import PATH_NAMES, columns_called, standard_columns
-from replens.datasets.tree import is_image
+from replens.datasets.images import FileImages
+from replens.datasets.masks import says_mask
+from replens.datasets.matching import FileIndex, Match
+from replens.datasets.names import places, plain, shown, vocabulary
+from replens.datasets.splits import one_for_each_split, split_in
+from replens.datasets.spreadsheet import read_table
+from replens.datasets.table import PATH_NAMES, as_text, columns_called, make_dataset, standard_columns
+from replens.datasets.tree import TABLE_SUFFIXES, is_image, printable, scan
+
+_TABLE_FOLDERS = vocabulary("meta metadata annotations annotation labels lists splits csv csvs tables manifests")
+_SAMPLE = 200
 
 
-def _is_csv(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
-@registry.datasets.register("manifest", general=True, recognise=_is_csv)
-def manifest(path: Path, *, root: str | Path = ".", image_column: str | None = None) -> Dataset:
-    """A CSV file with a column of image paths, and any of label, split and further columns."""
-    return from_frame(read_csv(path), root=path.parent / Path(root).expanduser(), image_column=image_column)
+@registry.datasets.register("manifest", general=True, recognise=_is_table)
+def manifest(path: Path, *, root: str | Path | None = None, image_column: str | None = None) -> Dataset:
+    """A CSV, Excel, JSON lines or text file that lists images, with any of label, split and further columns."""
+    start, home = path.parent / (root or "."), ""
+    if root is None and plain(start.name) in _TABLE_FOLDERS and not scan(start).all_files():
+        start, home = start.parent, f"{start.name}/"
+    files = FileIndex(start)
+    frame = read_table(path, lambda cell: files.names_a_file(cell, home))
+    return _dataset(frame, files, image_column, home, split_in(path.stem))
 
 
 def from_frame(frame: pd.DataFrame, *, root: str | Path = ".", image_column: str | None = None) -> Dataset:
-    """The dataset that a table lists, whose relative paths start at `root`."""
-    root = Path(root).expanduser().absolute()
-    frame = frame.rename(columns=str)
+    """The dataset that a table lists, whose images lie under `root`."""
+    return _dataset(frame, FileIndex(Path(root).expanduser().absolute()), image_column)
+
+
+def _dataset(
+    frame: pd.DataFrame, files: FileIndex, image_column: str | None, home: str = "", split: str | None = None
+) -> Dataset:
     if not len(frame):
         raise InputError("The manifest lists no images. Expected a header, then one row for each image.")
-    columns = standard_columns(frame)
-    if image_column is not None and image_column not in frame:
-        raise unknown_name("image column", image_column, frame.columns)
-    paths = frame[image_column or _path_column(frame)]
-    if paths.isna().any():
+    frame = standard_columns(frame)
+    column = find_image_column(frame, files, image_column, home, split)
+    if column is None:
         raise InputError(
-            f"The manifest has no {paths.name!r} on {places(paths.isna())}. Fill it in, or delete the row."
+            f"None of the columns {listing(map(shown, frame.columns), 10)} names images under {files.root}. Give their "
+            "folder with --root (root=), or their column with --image-column (image_column=)."
         )
-    inside = f"{root.as_posix()}/"
-    names = (posixpath.normpath(str(path).replace("\\", "/")).removeprefix(inside) for path in paths.tolist())
-    columns["id"] = [name if name.isascii() else _as_on_disk(root, name) for name in names]
-    return listed_files(root, columns)
+    rows, names, missing = join(frame, column, files, home, split)
+    if not names:
+        raise InputError(
+            f"None of the {len(missing):,} listed images is on disk: the first should be {files.root / missing[0]}. "
+            "Give the folder that holds them with --root (root=)."
+        )
+    notes = []
+    ids = names if "".join(names).isascii() else [printable(name) for name in names]
+    if "split" not in rows:
+        rows = rows.assign(split=_splits_of_folders(ids))
+        if rows["split"].notna().any():
+            notes.append("The split is that of the folders in which the images lie.")
+    return make_dataset(rows.assign(id=ids), FileImages(files.root, names), missing=missing, notes=notes)
 
 
-def _path_column(frame: pd.DataFrame) -> str:
-    """The column that holds image file names; its name settles it where several or none do."""
-    holding = [name for name, values in frame.head(100).items() if any(is_image(str(value)) for value in values)]
-    named = columns_called(holding or frame.columns, PATH_NAMES)
-    if named or len(holding) == 1:
-        return (named or holding)[0]
-    raise InputError(
-        f"Cannot tell which column holds the image paths, among {listing(map(repr, holding or frame.columns), 10)}. "
-        "Call it 'path', or name it with the option image_column."
-    )
+def find_image_column(
+    frame: pd.DataFrame, files: FileIndex, named: str | None, home: str, split: str | None
+) -> str | None:
+    """The column whose cells name the images, by their paths or their ids; None if none does."""
+    if named is not None:
+        found = [named] if named in frame else columns_called(frame.columns, [plain(named), f"original{plain(named)}"])
+        if not found:
+            raise unknown_name("image column", named, frame.columns)
+        return found[0]
+    step = max(1, len(frame) // _SAMPLE)
+    samples = {name: as_text(column.iloc[::step]).dropna().tolist() for name, column in frame.items()}
+    usable = [name for name in samples if samples[name] and name != "split" and not says_mask(name)]
+    familiar = columns_called(usable, PATH_NAMES)
+    paths = [name for name in usable if any(map(is_image, samples[name]))]
+    ids = columns_called(usable, ["originalid", "name"])
+    for rivals in [name for name in familiar if name in paths], familiar, paths, ids, usable:
+        matches = {}
+        for name in rivals:
+            found = files.find(samples[name], home, split)
+            is_sure = name in familiar or name in paths or name in ids
+            if len(set(found) - {None}) > (0 if is_sure else len(found) / 2):
+                matches[name] = found
+                if name in familiar:
+                    return name
+        if len(set(map(tuple, matches.values()))) > 1:
+            raise InputError(
+                f"Cannot tell which column holds the image paths, among {listing(map(shown, matches), 10)}. "
+                "Name it with --image-column (image_column=)."
+            )
+        if matches:
+            return next(iter(matches))
+    return next(iter(columns_called(paths, PATH_NAMES) or paths), None)
 
 
-def _as_on_disk(root: Path, name: str) -> str:
-    """macOS decomposes the accents in file names, and people type them composed."""
-    spellings = name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)
-    return next((spelling for spelling in spellings if (root / spelling).exists()), name)
+def join(
+    frame: pd.DataFrame, column: str, files: FileIndex, home: str, split: str | None
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """The rows whose image is on disk, the file of each, and the cells that name no file."""
+    cells = as_text(frame[column])
+    if cells.hasnans:
+        raise InputError(f"The table has no {shown(column)} on {places(cells.isna())}. Fill it in, or delete the row.")
+    matches = files.find(cells.tolist(), home, split)
+    if tuple in set(map(type, matches)):
+        rows = frame.astype(str).to_numpy().tolist()
+        matches = [_settled(match, row, cell) for match, row, cell in zip(matches, rows, cells, strict=True)]
+    names = [match for match in matches if isinstance(match, str)]
+    missing = []
+    if len(names) < len(matches):
+        is_found = pd.notna(pd.Series(matches, dtype=object)).to_numpy()
+        frame, missing = frame[is_found], [cell.replace("\\", "/") for cell in cells[~is_found]]
+    if len(set(names)) < len(names):
+        is_new = ~frame.astype(str).assign(**{column: names}).duplicated().to_numpy()
+        frame, kept = frame[is_new], pd.Series(names)[is_new]
+        if not kept.is_unique:
+            repeated = listing(kept[kept.duplicated()].unique())
+            raise InputError(f"Some images are listed more than once: {repeated}. Keep one row for each image.")
+        names = kept.tolist()
+    return frame, names, missing
+
+
+def _settled(match: Match, row: list[str], cell: str) -> Match:
+    """Of several files with one name, the one in folders that the row's other cells name, such as its class."""
+    if not isinstance(match, tuple):
+        return match
+    values = {plain(str(value)) for value in row if value != cell}
+    scores = []
+    for file in match:
+        scores.append(sum(plain(folder) in values or split_in(folder) in values for folder in file.split("/")[:-1]))
+    if scores.count(max(scores)) > 1:
+        raise InputError(
+            f"{cell!r} could be any of {listing(match, 3)}. Give the folder of the images to use with --root (root=), "
+            "or put fuller paths in the table."
+        )
+    return match[scores.index(max(scores))]
+
+
+def _splits_of_folders(paths: list[str]) -> list[str] | None:
+    """Each file's split, if every one lies in a split folder below the folder that they share."""
+    if not any(map(split_in, paths[0].split("/")[:-1])):
+        return None
+    folders = [path.rpartition("/")[0] for path in paths]
+    distinct = list(dict.fromkeys(folders))
+    for level in zip(*(folder.split("/") for folder in distinct), strict=False):
+        if all(map(split_in, level)) and len(set(map(split_in, level))) > 1:
+            splits = one_for_each_split(set(level), "folders")
+            if set(splits) == set(level):
+                by_folder = {folder: splits[name] for folder, name in zip(distinct, level, strict=True)}
+                return [by_folder[folder] for folder in folders]
+    return None

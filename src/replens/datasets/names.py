@@ -32,6 +32,24 @@ def places(rows: pd.Series) -> str:
     return f"{rows.index.name or 'row'} {listing(rows.index[rows.to_numpy()])}"
 
 
+_IMAGE_WORDS = vocabulary("image images img imgs jpegimages")
+_STORAGE_WORDS = _IMAGE_WORDS | vocabulary(
+    "photo photos picture pictures pics jpg jpeg png tif tiff dicom frames scans files data dataset raw original "
+    "originals rgb all part parts batch shard chunk folder dir disk vol volume archive zip upload export fold"
+)
+
+
+def says_images(name: str) -> bool:
+    """Whether a folder's name says no more than that it holds images."""
+    return plain(name) in _IMAGE_WORDS
+
+
+def says_storage(name: str) -> bool:
+    """Whether a folder's name may tell how files are stored, as `png`, `part_1` and `HAM10000_images` do."""
+    parts = [word for word in words(name) if len(word) > 1]
+    return bool(parts) and (parts[-1] in _STORAGE_WORDS or parts[0] in _IMAGE_WORDS)
+
+
 _YES = vocabulary("1 1.0 true t yes y")
 _NO = vocabulary("0 0.0 false f no n")
 

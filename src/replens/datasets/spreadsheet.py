@@ -1,64 +1,194 @@
-"""A manifest's CSV file, as spreadsheets and people save it."""
+"""A table file as text cells: CSV, Excel, JSON and plain lists, as spreadsheets and people save them."""
 
 import csv
+import json
 import re
-from itertools import islice, takewhile
+import zipfile
+from collections import Counter
+from collections.abc import Callable
+from io import StringIO
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
+from replens.core.cells import is_number
 from replens.core.errors import InputError, listing
 from replens.datasets.decode import SUFFIXES
-from replens.datasets.table import PATH_NAMES, columns_called
+from replens.datasets.labels import is_label_name
+from replens.datasets.splits import split_in
+from replens.datasets.table import PATH_NAMES, as_text, columns_called
 from replens.datasets.tree import is_image
 
-_NAMES_AN_IMAGE = re.compile(rf"({'|'.join(map(re.escape, SUFFIXES))})\b", re.IGNORECASE)
-_MOST_TITLE_ROWS = 20
+NamesFile = Callable[[str], bool]
+
+_PATH_THEN_REST = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))\s+(.*)", re.IGNORECASE)
+_FIRST_ROWS = 30
+_MOST_WORKBOOK_BYTES = 1 << 30
 
 
-def read_csv(path: Path) -> pd.DataFrame:
-    """Every cell as text, without the spaces round it, indexed by line number."""
-    if not (rows := _rows(path)):
-        return pd.DataFrame()
-    start = _header_line(rows, path)
-    header, rows = rows[start], {line: cells for line, cells in rows.items() if line > start}
-    for line, cells in rows.items():
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"Line {line} of {path} has {len(cells)} cells, but the header has {len(header)}: {listing(header)}. "
-                "Put double quotes round a value that holds the separator."
-            )
-    columns = [[cells[i] or None if i < len(cells) else None for cells in rows.values()] for i in range(len(header))]
-    kept = [i for i, name in enumerate(header) if name or any(columns[i])]
-    frame = pd.DataFrame({i: columns[i] for i in kept}, pd.Index(list(rows), name="line"), dtype=object)
-    return frame.rename(columns=lambda i: header[i] or f"column {i + 1}")
-
-
-def _rows(path: Path) -> dict[int, list[str]]:
-    """The rows that are not blank, by line number."""
-    rows = {}
+def read_table(path: Path, names_file: NamesFile) -> pd.DataFrame:
+    """Every cell as text, indexed by line. `names_file` tells an id from a heading, and so finds the header."""
+    suffix = path.suffix.lower()
+    if suffix == ".xlsx":
+        return _workbook(path, names_file)
+    if suffix == ".parquet":
+        return pd.read_parquet(path).apply(as_text)
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            # The separator is counted just above the first image, because values hold commas more often than names do.
-            lines = list(islice(filter(str.strip, file), _MOST_TITLE_ROWS))
-            above = next((i - 1 for i, line in enumerate(lines) if i and _NAMES_AN_IMAGE.search(line)), 0)
-            separator = max(",;\t|", key=lines[above].count) if lines else ","
-            file.seek(0)
-            reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-            for row in reader:
-                if any(cells := [cell.strip() for cell in row]):
-                    rows[reader.line_num] = cells
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as 'CSV UTF-8'.") from error
-    except csv.Error as error:
-        raise InputError(f"{path} is not valid CSV on line {reader.line_num}: {error}. Check its quotes.") from error
-    return rows
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _records(path, text)
+    lines = [line for line in islice(text[:1_000_000].splitlines(), 1000) if line.strip()][:_FIRST_ROWS]
+    if not lines:
+        return pd.DataFrame()
+    separator = _separator(lines)
+    cells = _delimited(path, text, separator, lines) if separator else _spaced(text, names_file)
+    frame = _under_header(cells, path, names_file)
+    return frame.apply(_with_decimal_points) if separator in (";", "\t") and len(frame) else frame
 
 
-def _header_line(rows: dict[int, list[str]], path: Path) -> int:
-    """Of the rows above the first image, the one with the most familiar names, then the fullest."""
-    above = list(takewhile(lambda line: not any(map(is_image, rows[line])), islice(rows, _MOST_TITLE_ROWS)))
-    if not above:
-        raise InputError(f"{path} starts with an image, not a header. Add a first row such as: path,label")
-    familiar = *PATH_NAMES, "label", "split"
-    return max(above, key=lambda line: (len(columns_called(rows[line], familiar)), sum(map(bool, rows[line]))))
+def _separator(lines: list[str]) -> str | None:
+    """The one that divides the most lines into the same number of cells; None if none divides half of them."""
+    lines = [line for line in lines if not line.startswith(("#", "sep="))] or lines
+    scores = {}
+    for separator in "\t;,|":
+        widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        del widths[1]
+        scores[separator] = widths.total(), max(widths.values(), default=0)
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best][0] >= len(lines) / 2 else None
+
+
+def _delimited(path: Path, text: str, separator: str, first_lines: list[str]) -> pd.DataFrame:
+    def parse(width: int) -> pd.DataFrame:
+        layout = {"sep": separator, "names": range(width), "skipinitialspace": True, "skip_blank_lines": False}
+        return pd.read_csv(StringIO(text), header=None, dtype=str, na_filter=False, **layout)
+
+    try:
+        return parse(max(line.count(separator) for line in first_lines) + 1)
+    except pd.errors.ParserError:  # a later row is longer, or a quote is never closed
+        reader = csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            return parse(max(map(len, reader)))
+        except csv.Error as error:
+            raise InputError(f"{path} is not valid CSV on line {reader.line_num}: {error}. Check its quotes.") from error
+
+
+def _spaced(text: str, names_file: NamesFile) -> pd.DataFrame:
+    """Lines such as `path`, `path label` or `id 3 1 2`. A path or a label may itself hold spaces."""
+    lines = {row: line.strip() for row, line in enumerate(text.split("\n")) if line.strip() and line[0] != "#"}
+    sample = list(lines.values())[-_FIRST_ROWS:]
+    if not any(" " in line for line in sample) or any(names_file(line.strip('"')) for line in sample):
+        return pd.DataFrame({0: [line.strip('"') for line in lines.values()]}, list(lines))
+    paths = [_PATH_THEN_REST.fullmatch(line) for line in lines.values()]
+    rows = [list(path.groups()) if path else line.split(maxsplit=1) for path, line in zip(paths, lines.values(), strict=True)]
+    rests = [row[-1].split() for row in rows[-_FIRST_ROWS:]]
+    has_header = not is_image(rows[0][0]) and bool(columns_called(rows[0][:1], PATH_NAMES))
+    are_columns = all(is_number(rest[-1]) or split_in(rest[-1]) for rest in rests)
+    if has_header or (are_columns and len(set(map(len, rests))) == 1):
+        width = len(rows[0][-1].split()) if has_header else len(rests[0])
+        rows = [[row[0], *" ".join(row[1:]).split(maxsplit=width - 1)] for row in rows]
+    return pd.DataFrame(rows, list(lines))
+
+
+def _workbook(path: Path, names_file: NamesFile) -> pd.DataFrame:
+    """The sheet that lists images, or one sheet for each split."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path} is not a whole Excel workbook, or has a password. Save it again.") from error
+    if size > _MOST_WORKBOOK_BYTES:
+        raise InputError(f"{path} unpacks to {size:,} bytes, and the limit is 1 GiB. Save the sheet as CSV.")
+    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    sheets = {name: cells.astype(str) for name, cells in sheets.items() if len(cells)}
+    listing_images = [name for name, cells in sheets.items() if _first_image(cells, names_file) is not None]
+    frames = {name: _under_header(sheets[name], path, names_file) for name in listing_images or list(sheets)[:1]}
+    if len(frames) < 2:
+        return next(iter(frames.values()), pd.DataFrame())
+    if not all(map(split_in, frames)):
+        raise InputError(f"The sheets {listing(map(repr, frames))} of {path} all list images. Save one as CSV.")
+    return pd.concat(frame.assign(split=name) for name, frame in frames.items())
+
+
+def _records(path: Path, text: str) -> pd.DataFrame:
+    """JSON lines, a list of objects, or an object that gives each image its label or its own object."""
+    try:
+        if path.suffix.lower() == ".json":
+            data = json.loads(text)
+        else:
+            data = [json.loads(line) for line in text.split("\n") if line.strip()]
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error.msg} in {error.doc[:80]!r}.") from error
+    if isinstance(data, dict):
+        data = [{"path": key} | (value if isinstance(value, dict) else {"label": value}) for key, value in data.items()]
+    if not isinstance(data, list) or not all(isinstance(record, dict) for record in data):
+        raise InputError(f"{path} is no table. Expected one JSON object for each image.")
+    frame = pd.DataFrame(data, pd.RangeIndex(1, len(data) + 1, name="record"), dtype=object)
+    return frame.apply(as_text) if len(frame) else frame
+
+
+def _first_image(cells: pd.DataFrame, names_file: NamesFile) -> int | None:
+    """The position of the first row that names an image, by its suffix if any does."""
+    rows = cells.head(_FIRST_ROWS).fillna("").to_numpy().tolist()
+    for test in is_image, names_file:
+        for position, row in enumerate(rows):
+            if any(test(cell) for cell in row if cell):
+                return position
+    return None
+
+
+def _under_header(cells: pd.DataFrame, path: Path, names_file: NamesFile) -> pd.DataFrame:
+    """The rows below the header, without spaces round their cells and without blank rows."""
+    cells = pd.DataFrame({i: column.str.strip() for i, column in cells.fillna("").items()})
+    cells = cells.where(cells != "").dropna(how="all")
+    cells.index = pd.Index(cells.index + 1, name="line")
+    rows = cells.head(_FIRST_ROWS).fillna("").to_numpy().tolist()
+    above = rows[: _first_image(cells, names_file)]
+    scores = [(_familiar(row), sum(map(bool, row))) for row in above]
+    if not above or (max(scores)[0] == 0 and all(row[0].startswith("#") or is_number(row[0]) for row in above)):
+        return _headerless(cells.iloc[len(above) :].dropna(axis=1, how="all"), names_file)
+    start = scores.index(max(scores))
+    header, body = rows[start], cells.iloc[start + 1 :]
+    width = max(i for i, name in enumerate(header) if name) + 1
+    extra = body.iloc[:, width:].notna()
+    if extra.any(axis=None) and not extra.iloc[:, 0].all():
+        line = extra.any(axis=1).idxmax()
+        raise InputError(
+            f"Line {line} of {path} has {body.loc[line].last_valid_index() + 1} cells, but the header has {width}: "
+            f"{listing(header[:width])}. Put double quotes round a value that holds the separator."
+        )
+    kept = [i for i, name in enumerate(header) if name or body[i].notna().any()]
+    frame = body[kept].set_axis([header[i].lstrip("# ") or f"unnamed {i + 1}" for i in kept], axis=1)
+    repeats_header = body[kept[-1]] == header[kept[-1]]  # as when files are joined
+    return frame[~(repeats_header & (body[kept[0]] == header[kept[0]]))] if repeats_header.any() else frame
+
+
+def _familiar(row: list[str]) -> int:
+    return len(columns_called(row, [*PATH_NAMES, "id", "split"])) + sum(map(is_label_name, row))
+
+
+def _headerless(cells: pd.DataFrame, names_file: NamesFile) -> pd.DataFrame:
+    """A list's first column of images is `path`, and its first column of classes is `label`."""
+    head = cells.head(_FIRST_ROWS)
+    names = {i: f"column {i + 1}" for i in cells}
+    paths = [i for i in cells if any(map(is_image, head[i].dropna()))]
+    paths = paths or [i for i in cells if any(map(names_file, head[i].dropna()))][:1]
+    if len(paths) == 1:
+        names[paths[0]] = "path"
+    others = [i for i in cells if i not in paths and not all(map(split_in, head[i].dropna()))]
+    after = [i for i in others if paths and i > paths[0]]
+    is_row_number = bool(others) and not after and cells[others[-1]].is_unique and len(cells) > 2
+    if others and not is_row_number:
+        names[after[0] if after else others[-1]] = "label"
+    return cells.rename(columns=names)
+
+
+def _with_decimal_points(column: pd.Series) -> pd.Series:
+    """Spreadsheets that separate cells by semicolons write 2.5 as 2,5."""
+    values = column.dropna().unique()
+    if not any("," in value for value in values[:1000]) or any(re.search(r",.*,|\..*,|[^\d],|,[^\d]", v) for v in values):
+        return column
+    return column.str.replace(r"^([+-]?\d+),(\d+)$", r"\1.\2", regex=True)

@@ -14,7 +14,10 @@ from replens.datasets.names import plain
 from replens.datasets.splits import split_in, splits_of, standard_split
 
 __all__ = ["split_in", "standard_split"]
-PATH_NAMES = "path", "filepath", "imagepath", "imgpath", "filename", "file", "image", "img"
+PATH_NAMES = (
+    *("path", "filepath", "imagepath", "imgpath", "filename", "file", "image", "img"),
+    *("imagename", "imgname", "imagefile", "imageid", "imgid"),
+)
 
 
 def make_dataset(columns: Mapping[str, Any] | pd.DataFrame, images: Images, **fields: Any) -> Dataset:

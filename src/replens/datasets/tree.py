@@ -8,6 +8,12 @@ from pathlib import Path
 
 from replens.datasets.decode import SUFFIXES
 
+TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".lst", ".jsonl", ".ndjson", ".json", ".xlsx"
+_UNREAD_SUFFIXES = (
+    *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".orf", ".raf", ".rw2", ".pef", ".srw", ".raw"),
+    *(".dcm", ".dicom", ".nii", ".nii.gz", ".nrrd", ".mha", ".svs", ".ndpi", ".mrxs", ".czi", ".nd2", ".lif"),
+    *(".psd", ".svg", ".eps", ".exr", ".hdr", ".jxl", ".tga", ".ico", ".pcx", ".fits"),
+)
 _LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 _MOST_IN_A_WRAPPER = 30
 
@@ -18,7 +24,6 @@ class Tree:
 
     files: list[str] = field(default_factory=list)
     folders: dict[str, "Tree"] = field(default_factory=dict)
-    broken_links: list[str] = field(default_factory=list)
 
     def walk(self) -> Iterator["Tree"]:
         yield self
@@ -29,28 +34,79 @@ class Tree:
         return sorted(file for tree in self.walk() for file in tree.files)
 
 
-def scan(root: Path, prefix: str = "", above: frozenset[Path] = frozenset()) -> Tree:
-    """The images under `root / prefix`, where a prefix ends in a slash. Links are followed, except round a loop."""
-    tree, folders = Tree(), []
-    real = (root / prefix).resolve()
-    if real in above:
-        return tree
+@dataclass
+class Contents(Tree):
+    """A tree of images, with the other things of interest at any depth in it."""
+
+    tables: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    """Images of a kind that cannot be decoded."""
+    missing: list[str] = field(default_factory=list)
+    """Broken links, and folders that may not be listed."""
+
+
+def scan(root: Path, prefix: str = "") -> Contents:
+    """What lies under `root / prefix`, where a prefix ends in a slash. Links are followed, except round a loop."""
+    found = Contents()
+    _fill(found, found, os.path.realpath(root / prefix), prefix, ())
+    return found
+
+
+def _fill(tree: Tree, found: Contents, real: str, prefix: str, above: tuple[str, ...]) -> None:
+    folders = {}
     for entry in entries(real):
-        if entry.is_dir():
-            folders.append(entry.name)
-        elif is_image(entry.name):
-            (tree.files if entry.is_file() else tree.broken_links).append(prefix + entry.name)
+        if entry.name.lower().endswith(SUFFIXES) and entry.is_file():
+            tree.files.append(prefix + entry.name)
+        elif entry.is_dir():
+            folders[entry.name] = os.path.realpath(entry) if entry.is_symlink() else entry.path
+        elif not entry.is_file():
+            found.missing.append(prefix + entry.name)
+        elif entry.name.lower().endswith((*TABLE_SUFFIXES, ".parquet")):
+            found.tables.append(prefix + entry.name)
+        elif entry.name.lower().endswith(_UNREAD_SUFFIXES):
+            found.unread.append(prefix + entry.name)
+        elif _is_image_without_suffix(entry):
+            tree.files.append(prefix + entry.name)
     tree.files.sort()
-    for name in sorted(folders):
-        below = scan(root, f"{prefix}{name}/", above | {real})
+    for name, path in sorted(folders.items()):
+        if path in (*above, real) or is_output(path):
+            continue
+        below = Tree()
+        try:
+            _fill(below, found, path, f"{prefix}{name}/", (*above, real))
+        except PermissionError:
+            found.missing.append(f"{prefix}{name}/")
         if below.files or below.folders:
             tree.folders[name] = below
-        else:
-            tree.broken_links += below.broken_links
-    return tree
 
 
-def entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+def is_output(folder: str | Path) -> bool:
+    """Whether replens wrote the folder: results or an exported model."""
+    return os.access(f"{folder}/artifacts/files.json", os.F_OK) or os.access(f"{folder}/replens-model.json", os.F_OK)
+
+
+def _is_image_without_suffix(entry: os.DirEntry[str]) -> bool:
+    """Scanners name DICOM files `IM0001` or `1.2.840.7`, and downloads may lose their suffix."""
+    suffix = entry.name.rpartition(".")[2]
+    if (suffix != entry.name and not suffix.isdigit()) or entry.name == "DICOMDIR" or not os.access(entry, os.R_OK):
+        return False
+    with Path(entry).open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or start.startswith((b"\xff\xd8\xff", b"\x89PNG"))
+
+
+def printable(name: str) -> str:
+    """A file name as text, which its bytes need not be."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def stem(path: str) -> str:
+    """A file's name without its folders and its image suffix."""
+    name = path.rpartition("/")[2]
+    return name.rpartition(".")[0] if is_image(name) else name
+
+
+def entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as found:
         yield from (entry for entry in found if entry.name[0] != "." and entry.name not in _LITTER)
 

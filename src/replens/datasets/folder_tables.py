@@ -1,0 +1,150 @@
+"""The tables and lists that lie in a folder of images, joined to its files."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from replens.core.cells import categories
+from replens.core.errors import InputError, listing
+from replens.datasets.groups import source_rank
+from replens.datasets.labels import is_label_name
+from replens.datasets.manifest import find_image_column, join
+from replens.datasets.matching import FileIndex
+from replens.datasets.names import plain, says_storage, vocabulary, words
+from replens.datasets.splits import one_for_each_split, split_in
+from replens.datasets.spreadsheet import read_table
+from replens.datasets.table import standard_columns
+from replens.datasets.tree import Contents, Tree, stem
+
+_NOT_LABELS = vocabulary(
+    "license licence readme credits attribution copyright citation checksums sums md sha submission submissions "
+    "prediction predictions preds boxes bbox bboxes landmarks keypoints captions urls log"
+)
+_MOST_TABLES_IN_A_FOLDER = 100
+_FIX = "Give the table to use as the dataset, or write folder:PATH to read the folder names alone."
+
+
+@dataclass
+class Table:
+    """One file's rows, indexed by the image that each describes."""
+
+    name: str
+    rows: pd.DataFrame
+    missing: list[str]
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.name).stem
+
+
+def read_tables(folder: Path, contents: Contents, files: FileIndex, image_column: str | None) -> list[Table]:
+    """The tables in `folder` that describe its images."""
+    tables = []
+    for name in _worth_reading(contents):
+        try:
+            table = _read(folder, name, files, image_column)
+        except (ValueError, LookupError) as error:
+            if name.lower().endswith(".json") or not _mentions_images(folder / name, files):
+                continue
+            raise InputError(f"{name} lists this folder's images, but cannot be used. {error} {_FIX}") from error
+        if table is not None:
+            tables.append(table)
+    # A list of class numbers names a few images too, if they are called 1.jpg, 2.jpg and so on.
+    largest = max((len(table.rows) for table in tables), default=0)
+    return [table for table in tables if len(table.rows) > largest / 2 or not _may_list_classes(table)]
+
+
+def combine(tables: list[Table], images: list[str], has_split_folders: bool) -> pd.DataFrame:
+    """One row for each image, with the columns of all the tables. The names of split lists give the split."""
+    stems = {table.stem for table in tables if split_in(table.stem) and "split" not in table.rows}
+    if "train" in map(plain, stems):
+        stems = {name for name in stems if plain(name) != "trainval"}
+    splits = {name: split_in(name) for name in stems}
+    if len(set(splits.values())) < (2 if has_split_folders else 1) or set(splits.values()) == {"train"}:
+        splits = {}
+    else:
+        splits = dict(one_for_each_split(sorted(stems), "lists"))
+    index = pd.Index(images, dtype=object)
+    columns: dict[str, pd.Series] = {}
+    for table in tables:
+        rows = table.rows.assign(split=splits[table.stem]) if table.stem in splits else table.rows
+        for name, column in rows.reindex(index).reset_index(drop=True).items():
+            columns[name] = _merged(columns[name], column, table, images) if name in columns else column
+    if splits and "train" not in splits.values() and not has_split_folders:
+        columns["split"] = columns["split"].fillna("train")
+    return pd.DataFrame(columns, pd.RangeIndex(len(images)))
+
+
+def _merged(old: pd.Series, new: pd.Series, table: Table, images: list[str]) -> pd.Series:
+    both = old.notna() & new.notna()
+    meanings = categories(pd.concat([old[both], new[both]])).fillna("").to_numpy().reshape(2, -1)
+    differing = both.index[both][meanings[0] != meanings[1]]
+    name = str(old.name)
+    if len(differing) and (name == "split" or is_label_name(name) or source_rank(name) is not None):
+        row = differing[0]
+        raise InputError(
+            f"{table.name} gives {images[row]} the {name} {new[row]!r}, but another table gives {old[row]!r}. {_FIX}"
+        )
+    return old.where(old.notna(), new)
+
+
+def _worth_reading(contents: Contents) -> list[str]:
+    """Not licences, predictions, one file for each image, or a list inside a class folder."""
+    crowds = Counter(name.rpartition("/")[0] for name in contents.tables)
+    names = []
+    for name in sorted(contents.tables):
+        path = PurePosixPath(name)
+        if crowds[name.rpartition("/")[0]] > _MOST_TABLES_IN_A_FOLDER or _NOT_LABELS.intersection(words(path.stem)):
+            continue
+        if path.name.startswith("~$") or (path.suffix.lower() in (".txt", ".json") and _is_in_a_class(path, contents)):
+            continue
+        names.append(name)
+    return names
+
+
+def _is_in_a_class(path: PurePosixPath, contents: Contents) -> bool:
+    tree: Tree = contents
+    for part in path.parent.parts:
+        if part not in tree.folders:
+            return False
+        parent, tree = tree, tree.folders[part]
+    name = path.parent.name
+    return bool(name) and len(parent.folders) > 1 and not split_in(name) and not says_storage(name)
+
+
+def _read(folder: Path, name: str, files: FileIndex, image_column: str | None) -> Table | None:
+    path = PurePosixPath(name)
+    home = name.removesuffix(path.name) if folder == files.root else ""
+    split = next(filter(None, map(split_in, [path.stem, *path.parent.parts[::-1]])), None)
+    if path.suffix.lower() in (".txt", ".json") and not split_in(path.stem) and files.names_a_file(path.stem):
+        return None  # one image's own caption or boxes
+    frame = read_table(folder / name, lambda cell: files.names_a_file(cell, home))
+    if not len(frame):
+        return None
+    frame = standard_columns(frame)
+    column = find_image_column(frame, files, image_column, home, split)
+    if column is None:
+        return None
+    rows, images, missing = join(frame, column, files, home, split)
+    if not images:
+        return None
+    return Table(name, rows.drop(columns=column).set_axis(pd.Index(images, dtype=object)), missing)
+
+
+def _may_list_classes(table: Table) -> bool:
+    return not split_in(table.stem) and "/" not in table.name and all(stem(file).isdigit() for file in table.rows.index)
+
+
+def _mentions_images(path: Path, files: FileIndex) -> bool:
+    if path.suffix.lower() in (".xlsx", ".parquet"):
+        return True
+    with path.open(encoding="latin-1") as file:
+        cells = set(re.findall(r"[\w./\\-]+", file.read(4096).replace("\0", "")))
+    return sum(match is not None for match in files.find([cell for cell in cells if not cell.isdigit()])) > 1
+
+
+def describe(tables: list[Table]) -> str:
+    return listing((table.name for table in tables), 3)

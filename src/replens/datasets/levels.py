@@ -1,0 +1,167 @@
+"""What the folders above an image say about it: its split, its class, its source."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from replens.core.cells import in_one_case
+from replens.core.errors import InputError, listing
+from replens.datasets.groups import source_rank
+from replens.datasets.labels import FOLDER_COLUMN
+from replens.datasets.names import plain, says_images, says_storage, vocabulary, words
+from replens.datasets.splits import one_for_each_split, split_in, standard_split
+from replens.datasets.tree import Tree, printable
+
+_UNLABELLED = vocabulary("unlabeled unlabelled nolabel nolabels")
+_DUMMIES = _UNLABELLED | vocabulary("unknown unk unsorted unclassified dummy none noclass")
+_DATE = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}")
+
+
+@dataclass
+class Levels:
+    """A folder's images, with the columns `split`, `label` and one for each level that is not just the label."""
+
+    files: list[str]
+    table: pd.DataFrame
+    label_source: str = ""
+    candidates: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
+
+
+def read_levels(tree: Tree) -> Levels:
+    leaves = list(_leaves(tree, None, (), set()))
+    folders = pd.DataFrame([levels for _, levels, _ in leaves], dtype=object)
+    names = [FOLDER_COLUMN if level == 0 else f"{FOLDER_COLUMN}_{level + 1}" for level in folders]
+    folders = folders.set_axis(names, axis=1)
+    for name in names:
+        folders[name] = in_one_case(folders[name])
+    splits = pd.Series([split for split, _, _ in leaves], dtype=object)
+    sizes = np.array([len(files) for _, _, files in leaves])
+    if splits.nunique() < 2:
+        splits[:] = None
+    chosen, candidates = _class_level(folders[splits.notna() | splits.isna().all()])
+    levels = Levels([file for _, _, files in leaves for file in files], pd.DataFrame(), candidates=candidates)
+    labels = pd.Series(None, folders.index, object)
+    if chosen:
+        labels = _without_dummies(folders[chosen], splits, levels.notes)
+        levels.label_source = "the folder names"
+        others = [name for name in names if name != chosen and folders[name][labels.notna()].notna().all()]
+        if others:
+            levels.label_source = f"the folder names at level {names.index(chosen) + 1} of {len(others) + 1}"
+            levels.notes.append(f"Other levels of folders are columns for --label and --group: {listing(others)}.")
+    sources = {_source_name(folders[name]): folders[name] for name in names if _source_name(folders[name])}
+    table = folders.assign(split=splits, label=labels, **sources)
+    levels.table = table.astype(str).where(table.notna()).take(np.repeat(folders.index, sizes)).reset_index(drop=True)
+    return levels
+
+
+def _leaves(
+    tree: Tree, split: str | None, levels: tuple[str, ...], classes: set[str]
+) -> Iterator[tuple[str | None, tuple[str, ...], list[str]]]:
+    """Each folder's split, levels and images. Split folders and those that only wrap another are no levels."""
+    if tree.files:
+        yield split, levels, tree.files
+    splits = {} if split else _split_folders(tree, is_top=not levels)
+    for name in splits:
+        below = tree.folders[name].folders
+        classes = classes | set(below) if len(below) > 1 else classes
+    for name, below in tree.folders.items():
+        if name in splits:
+            yield from _leaves(below, splits[name], levels, classes)
+        elif name not in classes and _is_wrapper(name, tree, is_top=not levels):
+            yield from _leaves(below, split, levels, classes)
+        elif splits:  # beside the splits, and so in none
+            yield None, (), below.all_files()
+        else:
+            yield from _leaves(below, split, (*levels, unicodedata.normalize("NFC", printable(name))), classes)
+
+
+def _is_wrapper(name: str, parent: Tree, is_top: bool) -> bool:
+    """Archives often add a level that holds nothing but the real folder."""
+    if len(parent.folders) > 1:
+        return False
+    only = parent.folders[name]
+    holds_the_rest = len(only.folders) > 1 or (bool(only.folders) and not only.files)
+    return says_storage(name) or (is_top and (holds_the_rest or split_in(name) is not None))
+
+
+def _split_folders(tree: Tree, is_top: bool) -> dict[str, str]:
+    """The subfolders that are splits. `train/` beside `bus/` and `test_tube/` is a class."""
+    named = [name for name in tree.folders if split_in(name)]
+    exact = {standard_split(name) for name in named} - {None}
+    are_all = len(named) == len(tree.folders)
+    are_most = len(tree.folders) <= 2 * len(named) + 1
+    hold_classes = any(tree.folders[name].folders for name in named)
+    if len(set(map(split_in, named))) > 1 and (are_all or (are_most and (hold_classes or len(exact) > 1))):
+        return one_for_each_split(named, "folders")
+    if not is_top:
+        return one_for_each_split(named, "folders") if are_all and exact else {}
+    for name in named:
+        below = tree.folders[name]
+        is_lone_train = standard_split(name) == "train" and 1 < len(tree.folders) <= 3 and not below.files
+        if len(below.folders) > 1 and (is_lone_train or set(below.folders) <= set(tree.folders)):
+            raise InputError(
+                f"{name}/ holds class folders like a split, but has no other split beside it, so it would be read as "
+                "one class. Give that folder as the dataset, or put the other images in train/, val/ or test/. "
+                f"If {name} really is a class, rename it."
+            )
+    return {}
+
+
+def _class_level(folders: pd.DataFrame) -> tuple[str | None, tuple[str, ...]]:
+    """The highest level that names classes; or None, and the levels among which the user must choose."""
+    names = [name for name in folders if folders[name].notna().any()]
+    for name, below in zip(names, [*names[1:], None], strict=False):
+        values = folders[name].dropna().unique().tolist()
+        if any(map(says_images, values)) or (all(map(says_storage, values)) and _are_numbered(values)):
+            continue
+        if below is None or folders[below].isna().any():
+            return name, ()
+        pairs = folders[[name, below]].drop_duplicates()
+        if all(_is_initial(*pair) for pair in pairs.dropna().to_numpy()):
+            continue
+        inner = pairs[below].unique().tolist()
+        is_shared = 1 < len(inner) <= len(pairs) / 1.5 and not all(map(_DATE.fullmatch, inner))
+        if is_shared and (_source_name(folders[name]) or all(map(_DATE.fullmatch, values))):
+            continue
+        if is_shared and len(values) > len(inner) and _are_numbered(values):
+            return None, (name, below)
+        return name, ()
+    return None, tuple(name for name in names if folders[name].nunique() > 1)
+
+
+def _is_initial(folder: str, subfolder: str) -> bool:
+    """Whether a folder is a letter of an alphabetical index, as in `a/abbey`."""
+    return subfolder[:2].isalpha() and len(subfolder) > 1 and subfolder[0].lower() == folder.lower()
+
+
+def _are_numbered(names: list[str]) -> bool:
+    """Whether the names differ only in a number or a letter, as `part_1` and `part_2` do."""
+    stems = {tuple(word for word in words(name) if len(word) > 1) for name in names}
+    return len(stems) == 1
+
+
+def _source_name(level: pd.Series) -> str | None:
+    """`patient_id` for folders such as `patient_01` and `patient_02`."""
+    if level.hasnans:
+        return None
+    nouns = {"".join(words(name)[:1]) for name in level.unique()}
+    name = f"{nouns.pop()}_id"
+    is_source = not nouns and source_rank(name) is not None and all(re.search(r"\d", value) for value in level.unique())
+    return name if is_source else None
+
+
+def _without_dummies(labels: pd.Series, splits: pd.Series, notes: list[str]) -> pd.Series:
+    """Loaders that need a class folder have led people to keep unlabelled images in the likes of `test/unknown/`."""
+    dummies = {name for name in labels.dropna().unique() if plain(name) in _UNLABELLED}
+    trained = set(labels[splits == "train"].dropna())
+    for split in ("val", "test") if trained else ():
+        classes = set(labels[splits == split].dropna())
+        dummies |= {name for name in classes - trained if plain(name) in _DUMMIES or len(classes) == 1}
+    if dummies:
+        notes.append(f"The images in {listing(f'{name}/' for name in sorted(dummies))} are unlabelled: it is no class.")
+    return labels.mask(labels.isin(dummies))

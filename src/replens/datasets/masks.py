@@ -1,0 +1,112 @@
+"""Telling segmentation masks from the images that they describe."""
+
+import re
+from pathlib import Path
+
+from PIL import Image
+
+from replens.datasets.names import says_storage, vocabulary, words
+from replens.datasets.splits import split_in
+from replens.datasets.tree import Tree, stem
+
+_MARKS = "mask", "seg", "trimap", "gt", "label", "anno", "truth", "superpixel", "matte"
+_MASK_WORDS = vocabulary(
+    "mask masks seg segs segm segmentation segmentations segmask segmap trimap trimaps gt groundtruth truth label "
+    "labels anno annot annotation annotations superpixels matte mattes"
+)
+_MARKER = re.compile(rf"(?<![a-z])({'|'.join(_MASK_WORDS)}|ground|images?|img)(?![a-z])")
+_MOST_COLOURS = 24
+_SAMPLE = 12
+
+
+def says_mask(name: str) -> bool:
+    return bool(_MASK_WORDS.intersection(words(name)))
+
+
+def remove_masks(tree: Tree, root: Path) -> list[str]:
+    """Take the masks out of a tree, and return them. A class called `mask` stays."""
+    masks = _named_masks(tree.files) | _unnamed_masks(tree.files, root)
+    if masks:
+        tree.files = [file for file in tree.files if file not in masks]
+    removed = sorted(masks)
+    has_images = bool(tree.files) or any(says_storage(name) and not says_mask(name) for name in tree.folders)
+    for name in list(tree.folders):
+        is_suspect = has_images or says_mask(name) or len(tree.folders) == 2
+        if is_suspect and _is_mask_folder(name, tree, root):
+            removed += tree.folders.pop(name).all_files()
+    for folder in tree.folders.values():
+        removed += remove_masks(folder, root)
+    return removed
+
+
+def _key(file: str) -> str:
+    """What a mask's name shares with its image's."""
+    return re.sub(r"[\W_]+", " ", _MARKER.sub("", stem(file).lower())).strip()
+
+
+def _named_masks(files: list[str]) -> set[str]:
+    """Files such as `12_mask.png` and `12_mask_2.png` beside `12.png`."""
+    start = files[0].rfind("/") + 1 if files else 0
+    names = "".join([file[start:] for file in files]).lower()
+    if not any(mark in names for mark in _MARKS):
+        return set()
+    marked = {file for file in files if says_mask(stem(file))}
+    images = {_key(file) for file in files if file not in marked}
+    return {file for file in marked if _key(file) in images or _key(file).rpartition(" ")[0] in images - {""}}
+
+
+def _unnamed_masks(files: list[str], root: Path) -> set[str]:
+    """Files named as an image plus an ending, such as `12_outline.png` or `12.png` beside `12.jpg`, by their pixels."""
+    pairs = {}
+    first = files[:_SAMPLE]
+    for image in first:
+        start = image.rpartition(".")[0]
+        for other in first:
+            if other.startswith(start) and other != image and not other[len(start) :][:1].isdigit():
+                pairs[other[len(start) :]] = other, image
+    endings = [ending for ending, pair in pairs.items() if _describes(*pair, root)]
+    masks = set()
+    for ending in endings:
+        starts = {file.rpartition(".")[0] for file in files if not file.endswith(ending)}
+        masks |= {file for file in files if file.endswith(ending) and file.removesuffix(ending) in starts}
+    return masks
+
+
+def _is_mask_folder(name: str, parent: Tree, root: Path) -> bool:
+    others = Tree(parent.files, {other: tree for other, tree in parent.folders.items() if other != name})
+    folder, is_named = parent.folders[name], says_mask(name)
+    if is_named and any(says_storage(other) and not says_mask(other) for other in others.folders):
+        return True
+    first = next(tree.files[0] for tree in folder.walk() if tree.files)
+    if not is_named and not _flat_size(root / first):
+        return False
+    images = {_key(file): file for file in others.all_files()}
+    files = folder.all_files()
+    twins = [(file, images[_key(file)]) for file in files if _key(file) in images]
+    if len(twins) <= len(files) / 2:
+        return is_named and len(parent.files) >= len(files) and _flat_size(root / first) is not None
+    if is_named and (parent.files or split_in(name)):
+        return True
+    return all(_describes(*pair, root) for pair in twins[:3])
+
+
+def _describes(mask: str, image: str, root: Path) -> bool:
+    """Whether one file has a few flat colours, and the other is a picture of its size."""
+    size = _flat_size(root / mask)
+    if size is None or _flat_size(root / image):
+        return False
+    try:
+        with Image.open(root / image) as opened:
+            return opened.size == size
+    except (OSError, Image.DecompressionBombError):
+        return False
+
+
+def _flat_size(path: Path) -> tuple[int, int] | None:
+    """The size of a lossless image of a few colours; None for any other file."""
+    try:
+        with Image.open(path, formats=["PNG", "GIF", "BMP", "TIFF"]) as image:
+            is_small = image.width * image.height <= 25_000_000
+            return image.size if is_small and image.getcolors(_MOST_COLOURS) else None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None
