@@ -15,8 +15,8 @@ def dataset_open(classes=1_000, per_class=1_300):
     """Nine class folders in ten are links, so the paths are all distinct but a tenth as many files are on disk."""
     from torchvision.datasets import ImageFolder
 
-    from replens.core import hashing
     from replens.datasets import load_dataset
+    from replens.store import digests as hashing
 
     with tempfile.TemporaryDirectory() as root:
         for label in range(classes):

@@ -7,6 +7,7 @@ import pytest
 from replens.core import hashing
 from replens.core.errors import InputError
 from replens.datasets import load_dataset
+from replens.store import digests as keys
 from tests.datasets.layouts import picture, save
 
 
@@ -60,23 +61,15 @@ def test_labels_and_splits(tmp_path, expected):
     assert read(tmp_path, *expected) == expected
 
 
-def test_what_is_in_no_split_is_reported(tmp_path, capsys, monkeypatch):
-    monkeypatch.setenv("REPLENS_QUIET", "0")
+def test_what_is_in_no_split_is_reported(tmp_path):
     assert len(read(tmp_path, "train/cat/a.png", "test/cat/a.png", "extra/a.png", "preview.png")) == 2
-    assert "extra/, preview.png" in capsys.readouterr().err
+    assert "extra/, preview.png" in load_dataset(tmp_path).notes[0]
 
 
 def test_a_lone_training_split_is_not_taken_for_a_class(tmp_path):
     with pytest.raises(InputError, match="read as one class"):
         read(tmp_path, "train/cat/a.png", "train/dog/a.png", "unlabelled/a.png")
     assert read(tmp_path, "bus/a.png", "car/a.png")["train/cat/a.png"] == ("train", "-")
-
-
-def test_a_manifest_beside_unlabelled_images_is_pointed_out(tmp_path, capsys, monkeypatch):
-    monkeypatch.setenv("REPLENS_QUIET", "0")
-    (tmp_path / "labels.csv").touch()
-    read(tmp_path, "a.png")
-    assert "labels.csv" in capsys.readouterr().err
 
 
 def test_content_decides_the_format(tmp_path):
@@ -104,11 +97,11 @@ def test_a_name_that_is_not_text(tmp_path):
 
 
 def test_digests_follow_content_and_unchanged_files_are_not_read_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(hashing.time, "time_ns", lambda: 0)  # no file is too new to remember
+    monkeypatch.setattr(keys.time, "time_ns", lambda: 0)  # no file is too new to remember
     files = [save(tmp_path / name) for name in ("a/1.png", "a/2.png", "b/3.png")]
     assert load_dataset(tmp_path).digests.tolist() == [hashing.digest(file.read_bytes()) for file in files]
-    opened, read_all = [], hashing._read_all
-    monkeypatch.setattr(hashing, "_read_all", lambda paths: opened.extend(paths) or read_all(paths))
+    opened, read_all = [], keys._read_all
+    monkeypatch.setattr(keys, "_read_all", lambda paths: opened.extend(paths) or read_all(paths))
     files[1].write_bytes(files[0].read_bytes())
     digests = load_dataset(tmp_path).digests
     assert (opened, digests[0]) == ([str(files[1])], digests[1])

@@ -57,7 +57,7 @@ def test_a_dataset_is_returned_as_it_is_or_changed_in_a_copy():
         ("cub:photos", {}, r"images\.txt is missing"),
         ("shapes:photos", {}, "takes no path"),
         ("folder", {}, "needs a path"),
-        ("photos/cat/a.png", {}, "not a folder"),
+        (__file__, {}, "not a folder"),
         ("shapes", {"imges": 3}, "Did you mean 'images'"),
         ("shapes", {"images": "many"}, "expected a whole number"),
         ("shapes", {"images": 10**6, "size": 1024}, "4 GiB"),

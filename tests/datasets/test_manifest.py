@@ -2,14 +2,16 @@ import csv
 import unicodedata
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from replens.core.errors import InputError
 from replens.datasets import load_dataset
-from tests.datasets.layouts import picture, save
+from tests.datasets.layouts import picture, save, write_lines
 
 CLEAN = "path,label,split,patient\nimg/0.png,007,train,1\nimg/1.png,7,train,01\nimg/é.png,Na,test,crème\n"
 EXPECTED = [["img/0.png", "007", "train", "1"], ["img/1.png", "7", "train", "01"], ["img/é.png", "Na", "test", "crème"]]
@@ -60,7 +62,6 @@ def test_every_way_of_saving_gives_the_same_dataset(load, form):
         ("path,label\n", "lists no images"),
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
         (CLEAN.encode("utf-16"), "CSV UTF-8"),
-        (CLEAN.partition("\n")[2], "not a header"),
         (CLEAN.replace("007", "a, b"), "Line 2 .* has 5 cells"),
         (CLEAN.replace("007", '"open'), "quotes"),
         (CLEAN.replace("test", "fold3"), "'fold3' on line 4"),
@@ -68,7 +69,7 @@ def test_every_way_of_saving_gives_the_same_dataset(load, form):
         (CLEAN.replace("img/1.png", ""), "no 'path' on line 3"),
         (CLEAN.replace("img/1", "./img/0"), "more than once: img/0.png"),
         (CLEAN.replace("patient", "Label"), "Two columns are called 'label'"),
-        (CLEAN.replace("img/", "other/"), "None of the 3 listed images .*other/0.png"),
+        (CLEAN.replace(".png", "x.png"), "None of the 3 listed images .*img/0x.png.*--root"),
         ("left,right\nimg/0.png,img/1.png\n", "which column holds the image paths"),
     ],
     ids=lambda value: str(value)[:20],
@@ -114,7 +115,100 @@ def test_a_frame_and_its_parquet_file_agree(load, tmp_path):
 @given(
     st.lists(st.text('a0 ,;"\n=é|\t', min_size=1).filter(str.strip), min_size=2, max_size=2), st.sampled_from(",;\t")
 )
-def test_any_label_survives_a_csv_writer(load, tmp_path, labels, separator):
+def test_any_cell_survives_a_csv_writer(load, tmp_path, labels, separator):
     with (tmp_path / "w.csv").open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, delimiter=separator).writerows([("path", "label"), *zip(["img/0.png", "img/1.png"], labels)])  # noqa: B905
-    assert list(load_dataset(tmp_path / "w.csv").table["label"]) == [label.strip() for label in labels]
+        csv.writer(file, delimiter=separator).writerows([("path", "note"), *zip(["img/0.png", "img/1.png"], labels)])  # noqa: B905
+    assert list(load_dataset(tmp_path / "w.csv").table["note"]) == [label.strip() for label in labels]
+
+
+def test_the_working_folder_is_not_needed(tmp_path):
+    save(tmp_path / "study/far/a.png")
+    save(tmp_path / "study/near/a.png")
+    (tmp_path / "study/m.csv").write_text("path\na.png\n")
+    data = load_dataset("m.csv", base=tmp_path / "study", root="far")
+    assert data.images.root == tmp_path / "study/far"
+    with pytest.raises(InputError, match=r"could be any of far/a.png, near/a.png.*--root \(root=\)"):
+        load_dataset("m.csv", base=tmp_path / "study")
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("{0}/{1}.png", "img/{0}/{1}", "{0}/{1}.jpg", "IMG/{0}/{1}.PNG", "data/img/{0}/{1}.png"),
+        *("/home/ann/old/{0}/{1}.png", "C:\\Users\\Ann\\img\\{0}\\{1}.png", "../img/{0}/{1}.png", "{1}.png", "{1}"),
+    ],
+)
+def test_files_are_found_by_a_tail_of_their_path_or_by_their_row(tmp_path, spelling):
+    images = [("cat", "1"), ("cat", "2"), ("dog", "1")]
+    for folder, name in images:
+        save(tmp_path / f"data/img/{folder}/{name}.png")
+    rows = "".join(f"{spelling.format(*image)},{image[0]}\n" for image in images)
+    (tmp_path / "data/m.csv").write_text(f"picture,label\n{rows}")
+    assert list(load_dataset(tmp_path / "data/m.csv").ids) == ["img/cat/1.png", "img/cat/2.png", "img/dog/1.png"]
+
+
+@pytest.mark.parametrize("gone", ["/old/fox/0.png", "/old/img/5.png", "img/00.png", "gone/img/0.png"])
+def test_a_missing_file_borrows_no_other(load, gone):
+    data = load(f"path,label\nimg/0.png,a\n{gone},b\n")
+    assert (list(data.table["label"]), data.missing) == (["a"], [gone])
+
+
+@pytest.mark.parametrize("header", ["image_id,mask_path", "scan,segmentation", "image_id,outline"])
+def test_ids_name_the_images_and_masks_do_not(load, tmp_path, header):
+    for name in "01":
+        save(tmp_path / f"drawn/{name}.png", image=Image.new("L", (32, 32)))
+    assert list(load(f"{header},label\n0,drawn/0.png,1\n1,drawn/1.png,1\n").ids) == ["img/0.png", "img/1.png"]
+
+
+def test_a_table_in_a_folder_of_its_own_finds_the_images_beside_it(tmp_path):
+    save(tmp_path / "jpg/a.png")
+    write_lines(tmp_path / "meta/list.txt", ["a 3"])
+    assert load_dataset(tmp_path / "meta/list.txt").table[["id", "label"]].to_numpy().tolist() == [["jpg/a.png", "3"]]
+
+
+def test_split_folders_split_a_table_that_has_no_split(tmp_path):
+    save(tmp_path / "TrainImages/a.png")
+    save(tmp_path / "TestImages/b.png")
+    write_lines(tmp_path / "m.csv", ["id,label", "a,x", "b,x"])
+    assert list(load_dataset(tmp_path / "m.csv").table["split"]) == ["train", "test"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("m.csv", "img/0.png,a\nimg/1.png,b c\n"),
+        ("m.txt", "img/0.png a\nimg/1.png  b c\n"),
+        ("m.txt", "path label\nimg/0.png a\nimg/1.png b c\n"),
+        ("m.lst", "0\ta\timg/0.png\n1\tb c\timg/1.png\n"),
+        ("m.csv", "path,label\nimg/0.png,a\npath,label\nimg/1.png,b c\nimg/0.png,a\n"),
+        ("m.jsonl", '{"file_name": "img/0.png", "label": "a"}\n\n{"file_name": "img/1.png", "label": "b c"}\n'),
+        ("m.json", '{"0.png": "a", "1.png": "b c"}'),
+        ("m.json", '[{"id": 0, "class": "a"}, {"id": 1, "class": "b c"}]'),
+    ],
+)
+def test_lists_and_json(load, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    table = load_dataset(tmp_path / name).table
+    assert table[["id", "label"]].to_numpy().tolist() == [["img/0.png", "a"], ["img/1.png", "b c"]]
+
+
+def test_a_workbook(load, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About these data"])
+    for split, rows in {
+        "Train": [["img/0.png", "007", 1.5], ["img/1.png", 7, "#N/A"]],
+        "Test": [["é", 7.0, 2]],
+    }.items():
+        sheet = book.create_sheet(split)
+        for row in [["My images"], [], ["File", "Label", "dose"], *rows]:
+            sheet.append(row)
+    book.save(tmp_path / "m.xlsx")
+    data = load_dataset(tmp_path / "m.xlsx")
+    assert data.table[["label", "split"]].to_numpy().tolist() == [["007", "train"], ["7", "train"], ["7", "test"]]
+    assert list(data.categories("dose").fillna("-")) == ["1.5", "-", "2"]
+    with pytest.raises(InputError, match="not a whole Excel workbook"):
+        load_dataset((tmp_path / "m.xlsx").write_text("cut") and tmp_path / "m.xlsx")
+
+
+def test_decimal_commas(load):
+    assert list(load("path;dose\nimg/0.png;0,5\nimg/1.png;12\n", label="dose").table["label"]) == ["0.5", "12"]

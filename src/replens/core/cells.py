@@ -33,7 +33,7 @@ def in_one_case(column: pd.Series) -> pd.Series:
     """`Rose` and `rose` under the commoner spelling. Single letters stay apart, as handwritten `a` and `A` must."""
     spellings = column.dropna().unique().tolist()
     folded = {text.casefold() for text in spellings}
-    if len(folded) in (1, len(spellings)):
+    if len(folded) == len(spellings):
         return column
     counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     commonest: dict[str, str] = {}

@@ -47,6 +47,8 @@ def folder(
     if tables or image_column:
         beside = contents if top == path else scan(path)
         found = read_tables(path, beside, FileIndex(top, contents), image_column)
+    if image_column and not found:
+        raise InputError(f"No table in {path} has a column {image_column!r} that names its images.")
     table, listed = levels.table, pd.DataFrame()
     if found:
         listed = combine(found, levels.files, has_split_folders=table["split"].notna().any())
@@ -116,7 +118,9 @@ def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: st
     by_table = with_evident_label(replace(dataset, table=table[own], label_source="", label_candidates=()))
     labels = by_table.table["label"]
     notes = [*dataset.notes, f"Further columns come from {source}."]
-    if by_folder.notna().any():
+    if by_folder.nunique() > 1 or (
+        by_folder.notna().any() and not (by_table.label_source or by_table.label_candidates)
+    ):
         is_named = len(by_table.label_columns) > 1 or is_label_name(by_table.label_columns[0])
         covers_most = labels.count() > by_folder.count() / 2 or (labels.notna() & by_folder.isna()).any()
         if not (by_table.label_source and is_named and covers_most):
@@ -125,11 +129,19 @@ def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: st
                 return replace(dataset, notes=notes)
             folders = [name for name in levels.table if name.startswith(FOLDER_COLUMN)]
             unlabelled = dataset.table.assign(label=by_folder.mask(by_folder.notna()))
-            return replace(dataset, table=unlabelled, label_source="", label_candidates=(*folders, *rivals), notes=notes)
+            return replace(
+                dataset, table=unlabelled, label_source="", label_candidates=(*folders, *rivals), notes=notes
+            )
         labels = _completed(labels, by_folder, source)
     table = table.assign(**dict(by_table.table.items())).assign(label=labels)
     if not by_table.label_source:
-        return replace(dataset, table=table, label_candidates=(*by_table.label_candidates, *levels.candidates), notes=notes)
+        return replace(
+            dataset,
+            table=table,
+            label_source="",
+            label_candidates=(*by_table.label_candidates, *levels.candidates),
+            notes=notes,
+        )
     with_folders = " and the folder names" if labels.count() > by_table.table["label"].count() else ""
     return replace(by_table, table=table, label_source=f"{by_table.label_source} of {source}{with_folders}")
 

@@ -1,5 +1,6 @@
 """The tables and lists that lie in a folder of images, joined to its files."""
 
+import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from replens.core.cells import categories
 from replens.core.errors import InputError, listing
 from replens.datasets.groups import source_rank
 from replens.datasets.labels import is_label_name
-from replens.datasets.manifest import find_image_column, join
+from replens.datasets.manifest import columns_named, find_image_column, join
 from replens.datasets.matching import FileIndex
 from replens.datasets.names import plain, says_storage, vocabulary, words
 from replens.datasets.splits import one_for_each_split, split_in
@@ -46,9 +47,7 @@ def read_tables(folder: Path, contents: Contents, files: FileIndex, image_column
     for name in _worth_reading(contents):
         try:
             table = _read(folder, name, files, image_column)
-        except (ValueError, LookupError) as error:
-            if name.lower().endswith(".json") or not _mentions_images(folder / name, files):
-                continue
+        except InputError as error:
             raise InputError(f"{name} lists this folder's images, but cannot be used. {error} {_FIX}") from error
         if table is not None:
             tables.append(table)
@@ -70,7 +69,8 @@ def combine(tables: list[Table], images: list[str], has_split_folders: bool) -> 
     index = pd.Index(images, dtype=object)
     columns: dict[str, pd.Series] = {}
     for table in tables:
-        rows = table.rows.assign(split=splits[table.stem]) if table.stem in splits else table.rows
+        rows = _with_every_class(table, tables)
+        rows = rows.assign(split=splits[table.stem]) if table.stem in splits else rows
         for name, column in rows.reindex(index).reset_index(drop=True).items():
             columns[name] = _merged(columns[name], column, table, images) if name in columns else column
     if splits and "train" not in splits.values() and not has_split_folders:
@@ -78,17 +78,30 @@ def combine(tables: list[Table], images: list[str], has_split_folders: bool) -> 
     return pd.DataFrame(columns, pd.RangeIndex(len(images)))
 
 
+def _with_every_class(table: Table, tables: list[Table]) -> pd.DataFrame:
+    """One split's table of 0/1 columns may lack those of classes that do not occur in it."""
+    namesakes = [other.rows for other in tables if other.stem == table.stem]
+    names = list(dict.fromkeys(name for rows in namesakes for name in rows))
+    if len(names) == table.rows.shape[1] or not all(rows.isin(["0", "1"]).all(axis=None) for rows in namesakes):
+        return table.rows
+    return table.rows.reindex(columns=names, fill_value="0")
+
+
 def _merged(old: pd.Series, new: pd.Series, table: Table, images: list[str]) -> pd.Series:
     both = old.notna() & new.notna()
     meanings = categories(pd.concat([old[both], new[both]])).fillna("").to_numpy().reshape(2, -1)
     differing = both.index[both][meanings[0] != meanings[1]]
     name = str(old.name)
-    if len(differing) and (name == "split" or is_label_name(name) or source_rank(name) is not None):
+    if len(differing) and (_matters(name) or table.rows.shape[1] == 1):
         row = differing[0]
         raise InputError(
             f"{table.name} gives {images[row]} the {name} {new[row]!r}, but another table gives {old[row]!r}. {_FIX}"
         )
     return old.where(old.notna(), new)
+
+
+def _matters(column: str) -> bool:
+    return column == "split" or is_label_name(column) or source_rank(column) is not None
 
 
 def _worth_reading(contents: Contents) -> list[str]:
@@ -121,13 +134,19 @@ def _read(folder: Path, name: str, files: FileIndex, image_column: str | None) -
     split = next(filter(None, map(split_in, [path.stem, *path.parent.parts[::-1]])), None)
     if path.suffix.lower() in (".txt", ".json") and not split_in(path.stem) and files.names_a_file(path.stem):
         return None  # one image's own caption or boxes
-    frame = read_table(folder / name, lambda cell: files.names_a_file(cell, home))
-    if not len(frame):
+    try:
+        frame = read_table(folder / name, lambda cell: files.names_a_file(cell, home))
+        frame = standard_columns(frame)
+    except (ValueError, LookupError, csv.Error):
+        if _mentions_images(folder / name, files):
+            raise
         return None
-    frame = standard_columns(frame)
+    split = None if "split" in frame else split
+    if image_column and not columns_named(frame, image_column):
+        return None
     column = find_image_column(frame, files, image_column, home, split)
-    if column is None:
-        return None
+    if column is None or (not frame[column].is_unique and not any(map(_matters, frame)) and frame.shape[1] > 2):
+        return None  # a row for each box or caption
     rows, images, missing = join(frame, column, files, home, split)
     if not images:
         return None
@@ -139,11 +158,12 @@ def _may_list_classes(table: Table) -> bool:
 
 
 def _mentions_images(path: Path, files: FileIndex) -> bool:
-    if path.suffix.lower() in (".xlsx", ".parquet"):
-        return True
+    if path.suffix.lower() in (".json", ".xlsx", ".parquet"):
+        return path.suffix.lower() != ".json"
     with path.open(encoding="latin-1") as file:
-        cells = set(re.findall(r"[\w./\\-]+", file.read(4096).replace("\0", "")))
-    return sum(match is not None for match in files.find([cell for cell in cells if not cell.isdigit()])) > 1
+        lines = file.read(4096).replace("\0", "").splitlines()
+    naming = [line for line in lines if any(files.find(re.findall(r"[\w./\\-]+", line)))]
+    return len(naming) > max(1, len(lines) / 2)
 
 
 def describe(tables: list[Table]) -> str:

@@ -87,7 +87,7 @@ def _evident_source(dataset: Dataset) -> str | None:
             continue
         sources = dataset.categories(name)
         count = sources.nunique()
-        if count in (0, len(sources)) or (count == 1 and not sources.hasnans) or _is_target(dataset, sources):
+        if count == len(sources) or (count == 1 and not sources.hasnans) or _is_target(dataset, sources):
             continue
         if rank is None and _behaves_like_a_source(dataset, sources):
             rank = 3

@@ -34,7 +34,7 @@ class Levels:
 
 def read_levels(tree: Tree) -> Levels:
     leaves = list(_leaves(tree, None, (), set()))
-    folders = pd.DataFrame([levels for _, levels, _ in leaves], dtype=object)
+    folders = pd.DataFrame([dict(enumerate(levels)) for _, levels, _ in leaves], dtype=object)
     names = [FOLDER_COLUMN if level == 0 else f"{FOLDER_COLUMN}_{level + 1}" for level in folders]
     folders = folders.set_axis(names, axis=1)
     for name in names:

@@ -4,15 +4,16 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from replens import store
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, ReplensError, describe, unknown_name
-from replens.core.files import cache_dir
 from replens.core.registry import Entry
 from replens.datasets.archives import fetch
 from replens.datasets.groups import with_group
@@ -160,6 +161,8 @@ def _read(entry: Entry | None, path: Path | None, options: Options) -> Dataset:
     try:
         if entry is None:
             entry, path = _recognised(path or Path())
+            if entry.name == "folder":  # whereas `folder:PATH` asks for the folder names alone
+                options = {"tables": True} | options
         elif path is not None and not entry.properties.get("general"):
             path = locate(entry, path) or path
         loaded = _call(entry, path, options)
@@ -183,8 +186,8 @@ def _recognised(path: Path) -> tuple[Entry, Path]:
     if path.is_dir():
         return registry.datasets.entry("folder"), path
     raise InputError(
-        f"{path} is not a folder, a .csv, a .tsv or a .parquet file. Unpack an archive, save a spreadsheet as CSV, "
-        "or name the layout, as in manifest:PATH."
+        f"{path} is not a folder, a table, an image or a container that replens reads. Unpack an archive, save a "
+        "spreadsheet as .xlsx or CSV, or name the layout, as in manifest:PATH."
     )
 
 
@@ -213,10 +216,10 @@ def _check_options(loader: Callable[..., object], skipped: int, options: Options
 
 def _cached(entry: Entry) -> Path:
     """A dataset's folder in the cache, downloaded first if it is not there."""
-    folder = cache_dir("datasets", entry.name)
+    folder = store.download_path("datasets", entry.name)
     if not any(folder.glob("*")):
         if "download" in entry.properties:
-            fetch(entry.properties["download"], folder)
+            store.downloaded("datasets", entry.name, partial(fetch, entry.properties["download"]))
         elif "manual" in entry.properties:
             raise InputError(
                 f"{entry.name} cannot be downloaded automatically. {entry.properties['manual']} "

@@ -46,6 +46,7 @@ def _dataset(
     if not len(frame):
         raise InputError("The manifest lists no images. Expected a header, then one row for each image.")
     frame = standard_columns(frame)
+    split = None if "split" in frame else split
     column = find_image_column(frame, files, image_column, home, split)
     if column is None:
         raise InputError(
@@ -72,7 +73,7 @@ def find_image_column(
 ) -> str | None:
     """The column whose cells name the images, by their paths or their ids; None if none does."""
     if named is not None:
-        found = [named] if named in frame else columns_called(frame.columns, [plain(named), f"original{plain(named)}"])
+        found = columns_named(frame, named)
         if not found:
             raise unknown_name("image column", named, frame.columns)
         return found[0]
@@ -99,6 +100,10 @@ def find_image_column(
         if matches:
             return next(iter(matches))
     return next(iter(columns_called(paths, PATH_NAMES) or paths), None)
+
+
+def columns_named(frame: pd.DataFrame, name: str) -> list[str]:
+    return [name] if name in frame else columns_called(frame.columns, [plain(name), f"original{plain(name)}"])
 
 
 def join(

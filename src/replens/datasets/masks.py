@@ -29,7 +29,7 @@ def remove_masks(tree: Tree, root: Path) -> list[str]:
     if masks:
         tree.files = [file for file in tree.files if file not in masks]
     removed = sorted(masks)
-    has_images = bool(tree.files) or any(says_storage(name) and not says_mask(name) for name in tree.folders)
+    has_images = bool(tree.files) or any(map(_holds_the_images, tree.folders))
     for name in list(tree.folders):
         is_suspect = has_images or says_mask(name) or len(tree.folders) == 2
         if is_suspect and _is_mask_folder(name, tree, root):
@@ -37,6 +37,11 @@ def remove_masks(tree: Tree, root: Path) -> list[str]:
     for folder in tree.folders.values():
         removed += remove_masks(folder, root)
     return removed
+
+
+def _holds_the_images(name: str) -> bool:
+    """Whether a folder is called `images`, `raw` or `train_images`, and not `normal_images`."""
+    return says_storage(name) and all(says_storage(word) or split_in(word) for word in words(name))
 
 
 def _key(file: str) -> str:
@@ -75,7 +80,7 @@ def _unnamed_masks(files: list[str], root: Path) -> set[str]:
 def _is_mask_folder(name: str, parent: Tree, root: Path) -> bool:
     others = Tree(parent.files, {other: tree for other, tree in parent.folders.items() if other != name})
     folder, is_named = parent.folders[name], says_mask(name)
-    if is_named and any(says_storage(other) and not says_mask(other) for other in others.folders):
+    if is_named and any(map(_holds_the_images, others.folders)):
         return True
     first = next(tree.files[0] for tree in folder.walk() if tree.files)
     if not is_named and not _flat_size(root / first):
@@ -85,7 +90,8 @@ def _is_mask_folder(name: str, parent: Tree, root: Path) -> bool:
     twins = [(file, images[_key(file)]) for file in files if _key(file) in images]
     if len(twins) <= len(files) / 2:
         return is_named and len(parent.files) >= len(files) and _flat_size(root / first) is not None
-    if is_named and (parent.files or split_in(name)):
+    has_twin_split = split_in(name) is not None and split_in(name) in map(split_in, others.folders)
+    if is_named and (has_twin_split or twins[0][1] in parent.files):
         return True
     return all(_describes(*pair, root) for pair in twins[:3])
 

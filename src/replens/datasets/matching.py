@@ -94,17 +94,21 @@ class FileIndex:
         """Where the files of a listed folder may be, the likeliest first."""
         levels = [level for level in folder.split("/") if level not in ("", ".", "..")]
         for start in dict.fromkeys([home, "", ".."] if levels else [home]):
-            path = posixpath.normpath(posixpath.join(start, folder))
-            path = f"{path}/".removeprefix(f"{self.root.as_posix()}/").removeprefix("./")
-            yield self._listing(path), len(levels) + 1
+            yield self._listing(self._from_root(posixpath.join(start, folder))), len(levels) + 1
         while levels and _folded("/".join(levels)) not in self._tails:
             split = split_in(levels.pop(0)) or split
         tail = _folded("/".join(levels))
-        for scope in dict.fromkeys([home, split or home, ""]):
+        for scope in [*filter(None, [home, split]), ""]:
             if (tail, scope) not in self._searched:
                 folders = [path for path in self._tails.get(tail, []) if _is_in(path, scope)]
                 self._searched[tail, scope] = Candidates([file for path in folders for file in self._folders[path]])
             yield self._searched[tail, scope], len(levels)
+
+    def _from_root(self, folder: str) -> str:
+        """A folder's path with a final slash: from the root if it lies under it, and otherwise as given."""
+        root = self.root.as_posix().rstrip("/") + "/"
+        whole = posixpath.normpath(posixpath.join(root, folder)) + "/"
+        return whole.removeprefix(root) if whole.startswith(root) else posixpath.normpath(folder) + "/"
 
     def _listing(self, folder: str) -> Candidates:
         if folder not in self._listed:

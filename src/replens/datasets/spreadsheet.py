@@ -7,7 +7,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable
 from io import StringIO
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -23,6 +23,7 @@ from replens.datasets.tree import is_image
 NamesFile = Callable[[str], bool]
 
 _PATH_THEN_REST = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))\s+(.*)", re.IGNORECASE)
+_HEADINGS = *PATH_NAMES, "id", "split", "label"
 _FIRST_ROWS = 30
 _MOST_WORKBOOK_BYTES = 1 << 30
 
@@ -50,15 +51,17 @@ def read_table(path: Path, names_file: NamesFile) -> pd.DataFrame:
 
 
 def _separator(lines: list[str]) -> str | None:
-    """The one that divides the most lines into the same number of cells; None if none divides half of them."""
-    lines = [line for line in lines if not line.startswith(("#", "sep="))] or lines
+    """The one that gives familiar headings, or else divides the most lines alike; None if none divides half of them."""
+    lines = [line for line in lines if not line.startswith(("# ", "sep="))] or lines
     scores = {}
     for separator in "\t;,|":
-        widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        del widths[1]
-        scores[separator] = widths.total(), max(widths.values(), default=0)
+        rows = [row for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if len(row) > 1]
+        widths = Counter(map(len, rows))
+        headings = max((len(columns_called(row, _HEADINGS)) for row in rows), default=0)
+        scores[separator] = headings, len(rows), max(widths.values(), default=0)
     best = max(scores, key=scores.__getitem__)
-    return best if scores[best][0] >= len(lines) / 2 else None
+    headings, divided, _ = scores[best]
+    return best if headings or divided >= len(lines) / 2 else None
 
 
 def _delimited(path: Path, text: str, separator: str, first_lines: list[str]) -> pd.DataFrame:
@@ -73,7 +76,9 @@ def _delimited(path: Path, text: str, separator: str, first_lines: list[str]) ->
         try:
             return parse(max(map(len, reader)))
         except csv.Error as error:
-            raise InputError(f"{path} is not valid CSV on line {reader.line_num}: {error}. Check its quotes.") from error
+            raise InputError(
+                f"{path} is not valid CSV on line {reader.line_num}: {error}. Check its quotes."
+            ) from error
 
 
 def _spaced(text: str, names_file: NamesFile) -> pd.DataFrame:
@@ -83,14 +88,17 @@ def _spaced(text: str, names_file: NamesFile) -> pd.DataFrame:
     if not any(" " in line for line in sample) or any(names_file(line.strip('"')) for line in sample):
         return pd.DataFrame({0: [line.strip('"') for line in lines.values()]}, list(lines))
     paths = [_PATH_THEN_REST.fullmatch(line) for line in lines.values()]
-    rows = [list(path.groups()) if path else line.split(maxsplit=1) for path, line in zip(paths, lines.values(), strict=True)]
+    rows = [
+        list(path.groups()) if path else line.split(maxsplit=1)
+        for path, line in zip(paths, lines.values(), strict=True)
+    ]
     rests = [row[-1].split() for row in rows[-_FIRST_ROWS:]]
     has_header = not is_image(rows[0][0]) and bool(columns_called(rows[0][:1], PATH_NAMES))
     are_columns = all(is_number(rest[-1]) or split_in(rest[-1]) for rest in rests)
     if has_header or (are_columns and len(set(map(len, rests))) == 1):
         width = len(rows[0][-1].split()) if has_header else len(rests[0])
         rows = [[row[0], *" ".join(row[1:]).split(maxsplit=width - 1)] for row in rows]
-    return pd.DataFrame(rows, list(lines))
+    return pd.DataFrame(dict(enumerate(zip_longest(*rows))), list(lines))
 
 
 def _workbook(path: Path, names_file: NamesFile) -> pd.DataFrame:
@@ -167,7 +175,7 @@ def _under_header(cells: pd.DataFrame, path: Path, names_file: NamesFile) -> pd.
 
 
 def _familiar(row: list[str]) -> int:
-    return len(columns_called(row, [*PATH_NAMES, "id", "split"])) + sum(map(is_label_name, row))
+    return len(columns_called(row, _HEADINGS)) + sum(map(is_label_name, row))
 
 
 def _headerless(cells: pd.DataFrame, names_file: NamesFile) -> pd.DataFrame:
@@ -189,6 +197,8 @@ def _headerless(cells: pd.DataFrame, names_file: NamesFile) -> pd.DataFrame:
 def _with_decimal_points(column: pd.Series) -> pd.Series:
     """Spreadsheets that separate cells by semicolons write 2.5 as 2,5."""
     values = column.dropna().unique()
-    if not any("," in value for value in values[:1000]) or any(re.search(r",.*,|\..*,|[^\d],|,[^\d]", v) for v in values):
+    if not any("," in value for value in values[:1000]) or any(
+        re.search(r",.*,|\..*,|[^\d],|,[^\d]", v) for v in values
+    ):
         return column
     return column.str.replace(r"^([+-]?\d+),(\d+)$", r"\1.\2", regex=True)

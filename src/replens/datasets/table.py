@@ -11,9 +11,8 @@ import pandas as pd
 from replens.core.dataset import Dataset, Images
 from replens.core.errors import InputError, listing
 from replens.datasets.names import plain
-from replens.datasets.splits import split_in, splits_of, standard_split
+from replens.datasets.splits import splits_of
 
-__all__ = ["split_in", "standard_split"]
 PATH_NAMES = (
     *("path", "filepath", "imagepath", "imgpath", "filename", "file", "image", "img"),
     *("imagename", "imgname", "imagefile", "imageid", "imgid"),

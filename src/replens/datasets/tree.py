@@ -6,14 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from replens.datasets.decode import SUFFIXES
+from replens.datasets.decode import SUFFIXES, UNREADABLE_SUFFIXES
 
 TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".lst", ".jsonl", ".ndjson", ".json", ".xlsx"
-_UNREAD_SUFFIXES = (
-    *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".orf", ".raf", ".rw2", ".pef", ".srw", ".raw"),
-    *(".dcm", ".dicom", ".nii", ".nii.gz", ".nrrd", ".mha", ".svs", ".ndpi", ".mrxs", ".czi", ".nd2", ".lif"),
-    *(".psd", ".svg", ".eps", ".exr", ".hdr", ".jxl", ".tga", ".ico", ".pcx", ".fits"),
-)
 _LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 _MOST_IN_A_WRAPPER = 30
 
@@ -63,7 +58,7 @@ def _fill(tree: Tree, found: Contents, real: str, prefix: str, above: tuple[str,
             found.missing.append(prefix + entry.name)
         elif entry.name.lower().endswith((*TABLE_SUFFIXES, ".parquet")):
             found.tables.append(prefix + entry.name)
-        elif entry.name.lower().endswith(_UNREAD_SUFFIXES):
+        elif entry.name.lower().endswith(UNREADABLE_SUFFIXES):
             found.unread.append(prefix + entry.name)
         elif _is_image_without_suffix(entry):
             tree.files.append(prefix + entry.name)
