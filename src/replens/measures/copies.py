@@ -5,7 +5,8 @@ flips and turns. Distinct digits or garments can be as close as true copies of a
 pair must be much closer than the other neighbours of both its images are.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -50,10 +51,14 @@ class Copies:
     exact: np.ndarray
     mirrored: np.ndarray
 
+    def take(self, keep: np.ndarray) -> Self:
+        """The pairs that a mask keeps."""
+        return type(self)(*(values[keep] for values in astuple(self)))
+
     def groups(self, count: int, keep: np.ndarray | None = None) -> np.ndarray:
         """A code for each of `count` rows, equal for rows that the pairs join. The mask `keep` chooses among pairs."""
-        pairs = slice(None) if keep is None else keep
-        return _components(self.first[pairs], self.second[pairs], count)
+        pairs = self if keep is None else self.take(keep)
+        return _components(pairs.first, pairs.second, count)
 
 
 def signature(image: Image.Image) -> np.ndarray:
@@ -76,21 +81,25 @@ def find_copies(signatures: Rows, pixels: np.ndarray, classes: np.ndarray | None
     >>> copies = find_copies(np.stack([signature(image) for image in images]), keys)
     >>> groups = copies.groups(len(images))
     """
-    readable = np.flatnonzero(pixels)
-    _, firsts, inverse = np.unique(pixels[readable], return_index=True, return_inverse=True)
-    original = readable[firsts][inverse]
-    repeated = original != readable
-    exact = pd.DataFrame({"first": original[repeated], "second": readable[repeated], "distance": 0.0})
+    exact = exact_copies(pixels)
+    distinct = np.setdiff1d(np.flatnonzero(pixels), exact.second)
+    pairs = _near_pairs(signatures, distinct)
+    # Among look-alikes, first only the pairs that stand out from their background are kept, and failing that none.
+    stand_out = pairs["distance"] <= _SHARE * pairs["background"]
+    pairs = pairs[stand_out | ~_in_look_alikes(pairs, distinct, len(pixels), classes)]
+    pairs = pairs[~_in_look_alikes(pairs, distinct, len(pixels), classes)]
+    score = 1 - pairs["distance"].clip(lower=0)
+    near = pairs["first"], pairs["second"], score, np.zeros(len(pairs), bool), pairs["mirrored"]
+    return Copies(*map(np.concatenate, zip(astuple(exact), near, strict=True)))
 
-    distinct = readable[~repeated]
-    near = _near_pairs(signatures, distinct)
-    for doubtful in (near["distance"] > _SHARE * near["background"], True):
-        near = near[~(_in_look_alikes(near, distinct, len(pixels), classes) & doubtful)]
 
-    pairs = pd.concat([exact.assign(exact=True, mirrored=False), near.assign(exact=False)])
-    columns = (pairs[name].to_numpy() for name in ("first", "second", "distance", "exact", "mirrored"))
-    first, second, distance, is_exact, mirrored = columns
-    return Copies(first, second, np.minimum(1 - distance, 1), is_exact, mirrored)
+def exact_copies(keys: np.ndarray) -> Copies:
+    """Each image paired with the first one that has its key. A key of 0 matches nothing."""
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    original = firsts[inverse]
+    second = np.flatnonzero((original != np.arange(len(keys))) & (keys != 0))
+    count = len(second)
+    return Copies(original[second], second, np.ones(count), np.ones(count, bool), np.zeros(count, bool))
 
 
 def _near_pairs(signatures: Rows, rows: np.ndarray) -> pd.DataFrame:

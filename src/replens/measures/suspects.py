@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 _SURER_PART = 0.8
 _CLEAR_SCORE = 0.85
+_CERTAIN_SCORE = 0.95  # Listed in any case, since a count of very few wrong labels is rough.
 _GROSS_DEVIATIONS = 5
 
 
@@ -36,7 +37,7 @@ def suspect_labels(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
     scores[~judged] = 0
     expected = _expected_wrong(truth[judged], outputs[judged], own[judged])
     clear = np.count_nonzero(scores > _CLEAR_SCORE)
-    count = np.clip(clear, round(_SURER_PART * expected), expected)
+    count = max(round(_SURER_PART * expected), min(clear, expected), np.count_nonzero(scores > _CERTAIN_SCORE))
     return _worst(scores, min(count, np.count_nonzero(scores)), outputs.argmax(1))
 
 
