@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from replens import InputError, cka
-from replens.compute import alignment
+from replens.compute import alignment, memory
 from replens.measures.cka import cka_interval, cka_pairs
 from tests.measures import literal
 
@@ -25,8 +25,9 @@ def form(request, monkeypatch):
     monkeypatch.setattr(alignment, "_by_rows", lambda *_: "rows" in request.param)
     monkeypatch.setattr(alignment, "TILE", 23)
     monkeypatch.setattr(alignment, "BLOCK_BYTES", 8000)
+    monkeypatch.setattr(memory, "BLOCK_BYTES", 8000)
     if "nothing held" in request.param:
-        monkeypatch.setattr(alignment, "_HELD_BYTES", 0)
+        monkeypatch.setattr(memory, "RESIDENT_BYTES", 0)
 
 
 @both

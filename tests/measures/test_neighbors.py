@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.neighbors import NearestNeighbors
 
 from replens import InputError, nearest_neighbors, neighbor_overlap
-from replens.compute import cosines, neighbors, pruning
+from replens.compute import cosines, memory, neighbors, screening
 from replens.compute.neighbors import top_k, top_k_within
 from replens.measures.neighbor_overlap import graph_overlap, neighbor_graph
 from tests.measures import literal
@@ -25,25 +25,30 @@ def assert_exact(found, expected):
     assert np.array_equal(found[1], expected[1])
 
 
-@pytest.mark.parametrize("pruned", [False, True])
+@pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.float16])
 @given(seed=seeds, count=st.integers(1, 900), k=st.integers(1, 30), groups=st.sampled_from([0, 1, 3, 200]))
-def test_search_matches_a_stable_sort_under_ties_and_exclusions(pruned, seed, count, k, groups):
+def test_search_matches_a_stable_sort_under_ties_and_exclusions(dtype, seed, count, k, groups):
     rng = np.random.default_rng(seed)
-    queries, gallery = tied_rows(rng, 300), tied_rows(rng, count)
-    own, others = (rng.integers(groups, size=n) if groups else None for n in (300, count))
-    basis = torch.linalg.qr(torch.from_numpy(rng.standard_normal((7, 5), np.float32))).Q
+    queries, gallery = tied_rows(rng, 100), tied_rows(rng, count)
+    own, others = (rng.integers(groups, size=n) if groups else None for n in (100, count))
     with pytest.MonkeyPatch.context() as patch:
-        for module, name, value in [
-            (neighbors, "TILE", 50),
-            (neighbors, "BLOCK_BYTES", 1),
-            (neighbors, "principal_directions", lambda *_: basis if pruned else None),
-            (pruning, "TILE", 200),
-            (pruning, "_SLAB_BYTES", 1),
-            (pruning, "_SINGLE_COST", 4),
-        ]:
-            patch.setattr(module, name, value)
+        patch.setattr(neighbors, "_screening_dtype", lambda *_: dtype)
+        patch.setattr(neighbors, "_tile_shape", lambda *_, screened: (60, 333))
+        patch.setattr(screening, "_SINGLE_COST", 4)
         found = top_k(queries, gallery, k, query_groups=own, gallery_groups=others)
     assert_exact(found, literal.top_k(queries, gallery, k, own, others))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("offset", "scale", "sign"), [(0, 1, 1), (30, 1, 1), (2, 1, -1), (1, 1e-25, 1), (1, 1e200, 1)])
+def test_screening_loses_no_neighbour_among_near_ties(monkeypatch, dtype, offset, scale, sign):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(60, 33))[rng.integers(60, size=2100)] + 0.01 * rng.normal(size=(2100, 33)) + offset
+    monkeypatch.setattr(neighbors, "_screening_dtype", lambda *_: dtype)
+    monkeypatch.setattr(neighbors, "_tile_shape", lambda *_, screened: (64, 700))
+    monkeypatch.setattr(screening, "_SINGLE_COST", 0)
+    similarities, _ = top_k(sign * rows[:100], scale * rows[100:], 7)
+    assert np.allclose(similarities, literal.top_k(sign * rows[:100], rows[100:], 7)[0], atol=1e-6, rtol=0)
 
 
 @given(seed=seeds, count=st.integers(2, 400), k=st.integers(1, 12), held=st.sampled_from([1, 3000, 1 << 20]))
@@ -51,28 +56,23 @@ def test_graph_from_half_the_products_matches_a_stable_sort(seed, count, k, held
     x, rows = tied_rows(np.random.default_rng(seed), count), np.arange(count)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cosines, "TILE", 99)
-        patch.setattr(cosines, "BLOCK_BYTES", held)
+        patch.setattr(memory, "BLOCK_BYTES", held)
         assert_exact(top_k_within(x, k), literal.top_k(x, x, k, rows, rows))
 
 
-def test_real_features_are_pruned_and_the_result_stays_exact(flowers, monkeypatch):
-    queries, gallery = flowers["train_features"], flowers["test_features"]
-    monkeypatch.delattr(neighbors, "_search_all")
+def test_real_features_are_screened_and_the_result_stays_exact(flowers, monkeypatch):
+    queries, gallery = flowers["train_features"][::10], flowers["test_features"]
+    monkeypatch.setattr(neighbors, "_screening_dtype", lambda *_: torch.bfloat16)
+    monkeypatch.delattr(neighbors, "product")
     similarities, indices = nearest_neighbors(queries, gallery, 10)
     distances, expected = NearestNeighbors(n_neighbors=10, metric="cosine").fit(gallery).kneighbors(queries)
     assert np.allclose(similarities, 1 - distances, atol=2e-6, rtol=0)
     assert np.mean(indices == expected) > 0.999
 
 
-def test_pruned_graph_of_real_features_stays_exact(flowers, monkeypatch):
-    x, rows = flowers["test_features"], np.arange(6149)
-    monkeypatch.delattr(neighbors, "cosine_tiles")
+def test_the_graph_of_real_features_is_exact(flowers):
+    x, rows = flowers["train_features"], np.arange(2040)
     assert np.mean(neighbor_graph(x, 5)[::20] == literal.top_k(x[::20], x, 5, rows[::20], rows)[1]) > 0.998
-
-
-def test_noise_is_not_pruned():
-    x = np.random.default_rng(0).standard_normal((4200, 2048), np.float32)
-    assert pruning.principal_directions(x, x, 5, lambda scores, *_: scores, 0.8) is None
 
 
 def test_gallery_is_read_in_blocks():

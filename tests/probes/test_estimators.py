@@ -113,7 +113,7 @@ def test_bad_data(probe):
 @pytest.mark.parametrize(
     ("probe", "message"),
     [
-        (KNNProbe(k=0), "k must"),
+        (KNNProbe(k=0), "k is 0"),
         (KNNProbe(k=[1, 2.5]), "2.5"),
         (KNNProbe(k=[]), "empty"),
         (KNNProbe(temperature=0), "temperature"),

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from replens import InputError, KMeansProbe
-from replens.compute import kmeans, prepared
+from replens.compute import kmeans, memory
 from replens.probes.matching import match_clusters
 from tests.probes.data import Watched, blobs, unit
 
@@ -35,7 +35,7 @@ def test_inertia_is_scikit_learns(rows, columns, k):
 def test_starts_that_do_not_fit_together_run_in_turns(monkeypatch):
     x, y = blobs(300, classes=8, noise=0.5)
     expected = KMeansProbe().fit(x, y).inertia_
-    monkeypatch.setattr(kmeans, "RESIDENT_BYTES", 3 * 4 * 300 * 8)
+    monkeypatch.setattr(memory, "RESIDENT_BYTES", 3 * 4 * 300 * 8)
     assert KMeansProbe().fit(x, y).inertia_ == pytest.approx(expected, rel=1e-4)
 
 
@@ -47,8 +47,8 @@ def test_an_emptied_cluster_restarts_from_the_furthest_row():
 def test_large_data_streams_in_mini_batches_to_the_same_inertia(monkeypatch):
     x, y = blobs(40_000, 16, 10, noise=1.5)
     whole = KMeansProbe().fit(x, y)
-    monkeypatch.setattr(prepared, "RESIDENT_BYTES", 0)
-    monkeypatch.setattr("replens.compute.blocks.BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr(memory, "RESIDENT_BYTES", 0)
+    monkeypatch.setattr(memory, "BLOCK_BYTES", 1 << 20)
     rows = Watched(x)
     streamed = KMeansProbe().fit(rows, y)
     assert rows.largest <= 16_384

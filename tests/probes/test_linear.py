@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from replens import LinearProbe
-from replens.compute import lbfgs, prepared
+from replens.compute import lbfgs, memory
 from replens.compute.design import Design
 from replens.compute.logistic import Logistic
 from replens.compute.splits import stratified_folds
@@ -103,8 +103,8 @@ def test_one_lucky_image_does_not_choose_but_a_real_lead_does():
 def test_streaming_reaches_the_same_objective_without_reading_everything(monkeypatch):
     x, y = blobs(24_000, 100, noise=6)
     held = LinearProbe().fit(x, y)
-    monkeypatch.setattr(prepared, "RESIDENT_BYTES", 0)
-    monkeypatch.setattr("replens.compute.blocks.BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr(memory, "RESIDENT_BYTES", 0)
+    monkeypatch.setattr(memory, "BLOCK_BYTES", 1 << 20)
     rows = Watched(x)
     streamed = LinearProbe().fit(rows, y)
     assert rows.largest <= len(x) / 2

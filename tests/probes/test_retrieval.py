@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
-from replens.compute import retrieval
+from replens.compute import memory
 from replens.compute.retrieval import retrieve
 from tests.probes.data import blobs, unit
 
@@ -14,7 +14,7 @@ def test_scores_are_scikit_learns(seed, classes, together):
     x, y = blobs(50, 6, classes, noise=2, seed=seed)
     groups = np.arange(50) // together
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(retrieval, "BLOCK_BYTES", 1)
+        patch.setattr(memory, "BLOCK_BYTES", 1)
         found = retrieve(x[:40], x[10:], y[:40].astype(str), y[10:].astype(str), groups[:40], groups[10:], 3)
     for query, cosines in enumerate(unit(x[:40]) @ unit(x[10:]).T):
         order = np.argsort(-cosines)

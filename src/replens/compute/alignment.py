@@ -5,19 +5,18 @@ representation; the second costs columns squared for each pair. Whichever is che
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import chain
 
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import BLOCK_BYTES
-from replens.compute.cosines import TILE, as_floats, gram, spans
+from replens.compute.blocks import Positions, as_floats, cached_spans, spans
+from replens.compute.cosines import TILE
+from replens.compute.memory import BLOCK_BYTES, block_bytes, cached_values, resident_bytes
+from replens.compute.products import gram, product
 from replens.core.features import Rows
 
 Pairs = Sequence[tuple[int, int]]
-
-_HELD_BYTES = 12 * BLOCK_BYTES
-_CHUNK = 1 << 18
 
 
 class Centred:
@@ -26,11 +25,13 @@ class Centred:
     The first row is subtracted before anything is summed or rounded, so a large offset costs no precision.
     """
 
-    def __init__(self, x: Rows, device: torch.device | str, dtype: torch.dtype) -> None:
+    def __init__(self, x: Rows, device: torch.device, dtype: torch.dtype) -> None:
+        if device.type != "cpu" and 8 * x.shape[0] * x.shape[1] <= resident_bytes(device):
+            x = as_floats(x[:], device)  # it is read several times
         self.x, self.shape, self.device, self.dtype = x, x.shape, device, dtype
         first = as_floats(x[:1], device)
         self.origin = first.to(torch.promote_types(first.dtype, dtype))
-        self._chunks = spans(x.shape[0], max(1, _CHUNK // x.shape[1]))
+        self._chunks = cached_spans(x, device)
         total, reach = torch.zeros(x.shape[1], dtype=torch.float64, device=device), self.origin.new_zeros(())
         for rows in self._chunks:
             block = as_floats(x[rows], device) - self.origin
@@ -47,7 +48,7 @@ class Centred:
             held[rows] = self[rows]
         self._held = held
 
-    def __getitem__(self, rows: Any) -> Tensor:
+    def __getitem__(self, rows: Positions) -> Tensor:
         if self._held is not None:
             return self._held[rows]
         block = as_floats(self.x[rows], self.device) - self.origin
@@ -66,7 +67,7 @@ def alignments(xs: Sequence[Centred], pairs: Pairs) -> tuple[Tensor, Tensor, Ten
             if rows == columns:
                 diagonals[:, rows] = tiles.diagonal(dim1=1, dim2=2)
                 tiles.diagonal(dim1=1, dim2=2).zero_()
-            for piece in tiles.flatten(1).split(max(1024, _CHUNK // len(xs)), dim=1):
+            for piece in tiles.flatten(1).split(max(1024, cached_values(sums.device) // len(xs)), dim=1):
                 piece = piece.double()
                 sums.addmm_(piece, piece.T, alpha=1 if rows == columns else 2)
         return sums[first, second], sums[first, second], diagonals
@@ -75,7 +76,7 @@ def alignments(xs: Sequence[Centred], pairs: Pairs) -> tuple[Tensor, Tensor, Ten
         _hold(xs)
     for batch in _batches(xs, pairs):
         products = _covariances(xs, pairs[batch], _row_spans(xs), diagonals)
-        sums[batch] = torch.stack([_squares(product) for product in products])
+        sums[batch] = torch.stack([_squares(each) for each in products])
     return sums - (diagonals @ diagonals.T)[first, second], sums, diagonals
 
 
@@ -90,11 +91,11 @@ def alignments_without(xs: Sequence[Centred], pairs: Pairs, parts: Tensor) -> Te
         kept = (parts[:, None] != torch.arange(count + 1)).to(sums)
         for rows, columns, tiles in _gram_tiles(xs):
             for total, (i, j) in zip(sums, pairs, strict=True):
-                product = (tiles[i] * tiles[j]).double()
-                total += (kept[rows] * (product @ kept[columns])).sum(0) * (1 if rows == columns else 2)
+                entries = (tiles[i] * tiles[j]).double()
+                total += (kept[rows] * (entries @ kept[columns])).sum(0) * (1 if rows == columns else 2)
         return sums
     whole = _covariances(xs, pairs, _row_spans(xs))
-    sums[:, count] = torch.stack([_squares(product) for product in whole])
+    sums[:, count] = torch.stack([_squares(each) for each in whole])
     for part in range(count):
         members = (parts == part).nonzero()[:, 0].numpy()
         own = _covariances(xs, pairs, [members[rows] for rows in _row_spans(xs) if rows.start < len(members)])
@@ -109,9 +110,10 @@ def _by_rows(xs: Sequence[Centred], pairs: Pairs) -> bool:
 
 
 def _hold(xs: Sequence[Centred]) -> None:
-    room = _HELD_BYTES
+    room = resident_bytes(xs[0].device) * 3 // 4
     for x in xs:
-        if (size := x.shape[0] * x.shape[1] * x.dtype.itemsize) <= room:
+        size = x.shape[0] * x.shape[1] * x.dtype.itemsize
+        if size <= room:
             x.hold()
             room -= size
 
@@ -127,48 +129,35 @@ def _gram_tiles(xs: Sequence[Centred]) -> Iterator[tuple[slice, slice, Tensor]]:
             shape = torch.Size((len(xs), rows.stop - rows.start, columns.stop - columns.start))
             tiles = space[: shape.numel()].view(shape)
             for x, tile in zip(xs, tiles, strict=True):
-                if rows == columns:
-                    tile.copy_(gram(x[rows]))
-                else:
-                    torch.mm(x[rows], x[columns].T, out=tile)
+                tile.copy_(gram(x[rows]) if rows == columns else product(x[rows], x[columns]))
             yield rows, columns, tiles
 
 
 def _row_spans(xs: Sequence[Centred]) -> list[slice]:
-    return spans(xs[0].shape[0], max(256, min(1 << 14, (1 << 22) // sum(x.shape[1] for x in xs))))
+    values = block_bytes(xs[0].device) // 16
+    return spans(xs[0].shape[0], max(512, min(1 << 14, values // sum(x.shape[1] for x in xs))))
 
 
 def _batches(xs: Sequence[Centred], pairs: Pairs) -> list[slice]:
     largest = max(xs[i].shape[1] * xs[j].shape[1] for i, j in pairs)
-    return spans(len(pairs), max(1, BLOCK_BYTES // largest))
+    return spans(len(pairs), block_bytes(xs[0].device) // largest)
 
 
 def _covariances(
-    xs: Sequence[Centred], pairs: Pairs, blocks: Sequence[Any], diagonals: Tensor | None = None
+    xs: Sequence[Centred], pairs: Pairs, blocks: Sequence[Positions], diagonals: Tensor | None = None
 ) -> list[Tensor]:
-    """For each pair, a matrix with the norm of X'Y over these blocks of rows. Fills in the Gram `diagonals`."""
+    """For each pair, X'Y over these blocks of rows. Fills in the Gram `diagonals`."""
     products = [torch.zeros(xs[i].shape[1], xs[j].shape[1], dtype=xs[i].dtype, device=xs[i].device) for i, j in pairs]
     for rows in blocks:
-        read = {i: xs[i][rows] for i in {i for pair in pairs for i in pair}}
-        for (i, j), product in zip(pairs, products, strict=True):
-            if i != j:
-                product.addmm_(read[i].T, read[j])
-                continue
-            _add_triangle(product, read[i])
+        columns = {}
+        for i in set(chain(*pairs)):
+            block = xs[i][rows]
+            columns[i] = block.T.contiguous()
             if diagonals is not None:
-                diagonals[i, rows] = torch.linalg.vector_norm(read[i], dim=1).double() ** 2
+                diagonals[i, rows] = torch.linalg.vector_norm(block, dim=1).double() ** 2
+        for (i, j), total in zip(pairs, products, strict=True):
+            total += gram(columns[i]) if i == j else product(columns[i], columns[j])
     return products
-
-
-def _add_triangle(product: Tensor, block: Tensor) -> None:
-    """Add X'X, except that the upper corners stand in for the lower ones, with weights that keep the norm."""
-    if len(product) < 256:
-        product.addmm_(block.T, block)
-        return
-    half = len(product) // 32 * 16
-    product[:half, half:].addmm_(block[:, :half].T, block[:, half:], alpha=2**0.5)
-    _add_triangle(product[:half, :half], block[:, :half])
-    _add_triangle(product[half:, half:], block[:, half:])
 
 
 def _squares(matrix: Tensor) -> Tensor:

@@ -4,19 +4,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import row_blocks
-from replens.compute.prepared import Prepared, cached_rows
+from replens.compute.blocks import Prepared, cached_spans
+from replens.compute.products import gram, product
 from replens.core.features import Rows
 
 _SAMPLE_VALUES = 1 << 26
 
 
 class Standardised(Prepared):
-    """`x` with zero mean and unit variance in each column."""
+    """`x` with zero mean and unit variance in each column. A column in which only rounding varies becomes 0."""
 
-    def __init__(self, x: Rows, device: torch.device) -> None:
-        mean, gain = self._mean, self._gain = _moments(x, device)
-        super().__init__(x, lambda block: (block - mean).mul_(gain), device)
+    def __init__(self, x: Rows, device: torch.device | str) -> None:
+        super().__init__(x, device)
+        origin = self[:1][0].double()
+        total, squares = origin.new_zeros(2, len(origin))
+        for span in cached_spans(self, device):
+            block = self[span].double().sub_(origin)
+            total += block.sum(0)
+            squares += block.square_().sum(0)
+        shift = total / self.shape[0]
+        deviation = (squares / self.shape[0] - shift.square()).clamp_min(0).sqrt()
+        limits = torch.finfo(torch.float32)
+        mean = self._mean = (shift + origin).float()
+        gain = self._gain = torch.where(deviation > limits.eps * mean.abs() + limits.tiny, 1 / deviation, 0).float()
+        self.apply(lambda block: (block - mean).mul_(gain))
 
     def in_original_units(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
         """The float64 coefficients and intercepts on `x` that give what `slopes` give here."""
@@ -25,54 +36,45 @@ class Standardised(Prepared):
 
 
 class Design:
-    """`rows` are `x` with zero mean and unit variance in each column, rotated if that drops many columns.
+    """`rows` are the standardised features, rotated into a triangle if there are more columns than rows.
 
     An L2-penalised solution lies in the span of the rows, and the penalty ignores rotations, so nothing is lost.
-    `axes` (one a row) and `variances` are the leading principal components, and `rest` the variance beyond them.
-    They only steer the solver, so estimates from a sample will do.
+    `axes` (one a row) and `variances` are the leading principal components, in ascending order. They only steer the
+    solver, so estimates from a sample will do.
     """
 
     def __init__(self, x: Rows, device: torch.device | str = "cpu") -> None:
         self.device = torch.device(device)
-        self._standard = standard = Standardised(x, self.device)
-        self.rows: Prepared | Tensor = standard
-        self._reflectors = None
-        count, columns = x.shape
-        if standard.resident is not None and count <= columns:
-            self._reflectors = torch.geqrf(standard.resident.T)
-            self.rows = self._reflectors[0][:count].T.tril().contiguous()
-        self.axes, self.variances, self.rest = _spectrum(self.rows)
-
-    @property
-    def triangular(self) -> bool:
-        """Whether row `i` is zero beyond column `i`, which halves the work of a product."""
-        return self._reflectors is not None
+        self._standard = Standardised(x, device)
+        self.triangular = self._standard.resident is not None and x.shape[0] <= x.shape[1]
+        self.rows: Prepared | Tensor = _triangle(self._standard[:]) if self.triangular else self._standard
+        self.axes, self.variances = _spectrum(self.rows)
 
     def in_original_units(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The float64 coefficients and intercepts on `x` of `weights` on `rows`, whose last column is the intercept."""
         slopes = weights[:, :-1]
-        if self._reflectors is not None:
-            padded = torch.nn.functional.pad(slopes, (0, self._standard.shape[1] - slopes.shape[1]))
-            slopes = torch.ormqr(*self._reflectors, padded.T).T
+        if self.triangular:
+            slopes = torch.linalg.solve_triangular(self.rows[:], slopes, upper=False, left=False) @ self._standard[:]
         coefficients, offsets = self._standard.in_original_units(slopes)
         return coefficients, weights[:, -1] + offsets
 
 
-def _moments(x: Rows, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Each column's mean and inverse standard deviation; the latter is 0 where only rounding varies."""
-    origin, total, squares = None, *torch.zeros(2, x.shape[1], dtype=torch.float64, device=device)
-    for _, block in row_blocks(x, device, rows=cached_rows(x)):
-        wide = block.double()
-        origin = wide[0].clone() if origin is None else origin
-        total += wide.sub_(origin).sum(0)
-        squares += wide.square_().sum(0)
-    shift = total / x.shape[0]
-    mean, deviation = shift + origin, (squares / x.shape[0] - shift.square()).clamp_min(0).sqrt()
-    limits = torch.finfo(torch.float32)
-    return mean.float(), torch.where(deviation > limits.eps * mean.abs() + limits.tiny, 1 / deviation, 0).float()
+def _triangle(x: Tensor) -> Tensor:
+    """Rows with the inner products of `x`'s, of which row `i` is zero beyond column `i`.
+
+    Centred or repeated rows are dependent, so the diagonal is raised by as little as outweighs its rounding.
+    """
+    products = gram(x).double()
+    raised = 1e-7 * (products.diagonal().mean() + 1)
+    while True:
+        products.diagonal().add_(raised)
+        factor, failed = torch.linalg.cholesky_ex(products)
+        if not failed:
+            return factor.float().contiguous()
+        raised *= 4
 
 
-def _spectrum(x: Prepared | Tensor) -> tuple[Tensor, Tensor, float]:
+def _spectrum(x: Prepared | Tensor) -> tuple[Tensor, Tensor]:
     """As many components as cost the solver little beside a pass over the rows, by a randomised sketch."""
     count, columns = x.shape
     rank = min(max(count // 32, 64), 1024, max(1, _SAMPLE_VALUES // (2 * columns)))
@@ -82,8 +84,7 @@ def _spectrum(x: Prepared | Tensor) -> tuple[Tensor, Tensor, float]:
         basis = torch.eye(columns, device=rows.device)
     else:
         sketch = torch.randn(rank, len(rows), generator=torch.Generator().manual_seed(0)).to(rows.device) @ rows
-        basis = torch.linalg.qr(((sketch @ rows.T) @ rows).T).Q
-        rows = rows @ basis
-    variances, rotation = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
-    variances = variances.float().clamp_min(1e-4)
-    return (basis @ rotation.float()).T.contiguous(), variances, variances[0].item()
+        basis = torch.linalg.qr(product(product(sketch, rows), rows.T).T).Q
+        rows = product(rows, basis.T)
+    variances, rotation = torch.linalg.eigh(gram(rows.T).double() / len(rows))
+    return (basis @ rotation.float()).T.contiguous(), variances.float().clamp_min(1e-4)

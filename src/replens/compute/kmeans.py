@@ -7,14 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import row_blocks
-from replens.compute.cosines import gram
-from replens.compute.prepared import RESIDENT_BYTES, Prepared
-from replens.core.features import Rows
+from replens.compute.blocks import Prepared, spans
+from replens.compute.memory import block_bytes, cached_values, resident_bytes
+from replens.compute.products import gram, product
 
 BATCH_SIZE = 16_384
 _MAX_STEPS = 300
-_CACHED_SCORES = 1 << 19
+_SEEDS_APART = 128  # one more seed is drawn at a time for this many still to come, so that two seldom share a cluster
 # Steps on a Gram matrix are cheap, and go on until nothing moves. Other starts are compared once a step gains less
 # than the first share of their inertia, and the best runs on to the second.
 _SETTLED = 1e-3
@@ -30,12 +29,12 @@ class Clustering(NamedTuple):
 
 
 def fits_in_memory(x: Prepared, k: int) -> bool:
-    return x.resident is not None and 4 * x.shape[0] * k <= RESIDENT_BYTES
+    return x.resident is not None and 4 * x.shape[0] * k <= resident_bytes(x.device)
 
 
 def closeness(block: Tensor, centers: Tensor) -> Tensor:
     """`|row|^2 - |row - centre|^2` for each row and centre: the largest is the nearest."""
-    return torch.addmm(-centers.square().sum(1), block, centers.T, alpha=2)
+    return product(block, 2 * centers).sub_(centers.square().sum(1))
 
 
 def kmeans(x: Tensor, k: int, n_init: int, seed: int) -> Clustering:
@@ -43,7 +42,7 @@ def kmeans(x: Tensor, k: int, n_init: int, seed: int) -> Clustering:
     rng = np.random.default_rng(seed)
     mean = x.mean(0)
     space = _Space(x - mean, k * n_init)
-    together = max(1, RESIDENT_BYTES // (4 * len(x) * k))
+    together = max(1, resident_bytes(x.device) // (4 * len(x) * k))
     runs = (
         _Lloyd(space, _starts(space, k, min(together, n_init - done), rng), k).best()
         for done in range(0, n_init, together)
@@ -65,14 +64,14 @@ def minibatch_kmeans(x: Prepared, k: int, n_init: int, seed: int, batch_size: in
     counts = first.bincount()
     sums = centers.double() * counts[:, None]
     for done in range(_MAX_STEPS):
-        gain = inertia = 0.0
+        gain, inertia = sums.new_zeros(2)
         for batch in np.array_split(rng.permutation(count), math.ceil(count / batch_size)):
             batch.sort()
             block, old = x[batch], labels[batch]
             scores = closeness(block, centers)
             best, new = scores.max(1)
             inertia += _spread(block, best)
-            gain += (best - scores.gather(1, old.clamp_min(0)[:, None])[:, 0]).sum().item()
+            gain += (best - scores.gather(1, old.clamp_min(0)[:, None])[:, 0]).sum()
             labels[batch] = new
             moved = (new != old).nonzero()[:, 0]
             changed, change = _transfer(block, moved, old[moved], new[moved], counts)
@@ -83,16 +82,17 @@ def minibatch_kmeans(x: Prepared, k: int, n_init: int, seed: int, batch_size: in
     return _assigned(x, centers[counts > 0])
 
 
-def _assigned(x: Rows, centers: Tensor) -> Clustering:
-    labels, inertia = torch.empty(x.shape[0], dtype=torch.int64, device=centers.device), 0.0
-    for span, block in row_blocks(x, centers.device, rows=BATCH_SIZE // 4):
+def _assigned(x: Prepared, centers: Tensor) -> Clustering:
+    labels, inertia = torch.empty(x.shape[0], dtype=torch.int64, device=x.device), centers.new_zeros(()).double()
+    for span in spans(x.shape[0], BATCH_SIZE // 4):
+        block = x[span]
         best, labels[span] = closeness(block, centers).max(1)
         inertia += _spread(block, best)
-    return Clustering(centers, labels, inertia)
+    return Clustering(centers, labels, float(inertia))
 
 
-def _spread(block: Tensor, best: Tensor) -> float:
-    return (block.norm(dim=1).square() - best).clamp_min(0).sum().item()
+def _spread(block: Tensor, best: Tensor) -> Tensor:
+    return (block.norm(dim=1).square() - best).clamp_min(0).sum()
 
 
 class _Space:
@@ -104,11 +104,11 @@ class _Space:
     def __init__(self, x: Tensor, centers: int) -> None:
         self.x, self.norms = x, x.norm(dim=1).square()
         count, columns = x.shape
-        self.is_gram = 4 * count**2 <= RESIDENT_BYTES and count <= min(15 * centers, 40 * columns)
+        self.is_gram = 4 * count**2 <= resident_bytes(x.device) and count <= min(15 * centers, 40 * columns)
         self.table = gram(x) if self.is_gram else x
 
     def finish(self, rows: Tensor) -> Tensor:
-        return rows if self.is_gram else rows @ self.x.T
+        return rows if self.is_gram else product(rows, self.x)
 
 
 def _starts(space: _Space, k: int, starts: int, rng: np.random.Generator) -> Tensor:
@@ -124,22 +124,29 @@ def _starts(space: _Space, k: int, starts: int, rng: np.random.Generator) -> Ten
 def _seed(space: _Space, k: int, starts: int, rng: np.random.Generator) -> Tensor:
     """For each start, each row's nearest of k seeds. A seed is the best of a few rows drawn by squared distance."""
     norms, trials = space.norms, 2 + int(math.log(k))
-    each = torch.arange(starts, device=norms.device)
-    draws = torch.as_tensor(rng.random((k, starts, trials)), dtype=torch.float32, device=norms.device)
+    draws = torch.as_tensor(rng.random((k, starts, trials)), dtype=torch.float32, device=norms.device).transpose(0, 1)
     nearest = norms.new_full((starts, len(norms)), torch.inf)
     labels = torch.zeros_like(nearest, dtype=torch.int64)
-    candidates = (draws[0, :, :1] * len(norms)).long()
-    for cluster in range(k):
-        if cluster:
+    each = torch.arange(starts, device=norms.device)[:, None]
+    done = 0
+    while done < k:
+        seeds = min(1 + done // 8, math.ceil((k - done) / _SEEDS_APART))
+        if done:
             mass = nearest.cumsum(1)
-            candidates = torch.searchsorted(mass, draws[cluster] * mass[:, -1:])
-        candidates.clamp_max_(len(norms) - 1)
+            candidates = torch.searchsorted(
+                mass, (draws[:, done : done + seeds].flatten(1) * mass[:, -1:]).contiguous()
+            )
+        else:
+            candidates = (draws[:, 0, :1] * len(norms)).long()
+        candidates = candidates.clamp_max_(len(norms) - 1).view(starts, seeds, -1)
         products = space.finish(space.table.index_select(0, candidates.flatten())).view(*candidates.shape, -1)
         distances = torch.add(norms, products, alpha=-2, out=products).add_(norms[candidates][..., None])
-        torch.minimum(distances, nearest[:, None], out=distances)
-        chosen = distances[each, distances.sum(2).argmin(1)].clamp_min_(0)
-        labels.masked_fill_(chosen < nearest, cluster)
-        nearest = chosen
+        torch.minimum(distances, nearest[:, None, None], out=distances)
+        winners = distances[each, torch.arange(seeds, device=norms.device), distances.sum(3).argmin(2)].clamp_min_(0)
+        for chosen in winners.unbind(1):
+            labels.masked_fill_(chosen < nearest, done)
+            nearest = nearest.minimum(chosen)
+            done += 1
     return labels
 
 
@@ -168,7 +175,7 @@ class _Lloyd:
         return self._inertia[start].item(), self._labels[start]
 
     def _run(self, starts: Tensor, tolerance: float) -> None:
-        together = max(1, _CACHED_SCORES // (self._k * self._labels.shape[1]))
+        together = max(1, cached_values(starts.device) // (self._k * self._labels.shape[1]))
         for _ in range(_MAX_STEPS):
             old = self._labels[starts]
             new = torch.cat([self._reassigned(some, tolerance) for some in starts.split(together)])
@@ -181,7 +188,8 @@ class _Lloyd:
 
     def _move(self, rows: Tensor, old: Tensor, new: Tensor) -> None:
         changed, change = _transfer(self._space.table, rows, old, new, self._counts)
-        self._dots.index_add_(0, changed, self._space.finish(change))
+        for some in spans(len(changed), max(64, block_bytes(change.device) // (16 * self._dots.shape[1]))):
+            self._dots.index_add_(0, changed[some], self._space.finish(change[some]))
 
     def _reassigned(self, starts: Tensor, tolerance: float) -> Tensor:
         """The next labels of these starts, unchanged for one that has settled. Records the present inertia."""

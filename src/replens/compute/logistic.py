@@ -1,123 +1,165 @@
-"""L2-penalised multinomial logistic regression, for several values of C and several folds at once."""
+"""L2-penalised logistic regression, for several values of C and several folds at once."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import row_blocks
+from replens.compute.blocks import as_tensor, spans
 from replens.compute.design import Design
 from replens.compute.lbfgs import Point, minimize
+from replens.compute.memory import cached_values, resident_bytes
+from replens.compute.products import product
 
-_BLOCK_VALUES = 1 << 20
 _PATH_TOLERANCE, _FINAL_TOLERANCE = 1.5e-3, 1e-5
 _EASY_STRENGTH = 1e-3
 
 
-class Logistic:
-    """Minimises `C * (sum of cross-entropies) + |slopes|^2 / 2`, as scikit-learn does.
+class Block(NamedTuple):
+    """Some rows, without any columns that are zero in all of them. Targets and weights have a column for each."""
 
-    Weights have the shape (fits, classes, columns + 1), with the intercept last. `sample` limits the rows, and each
-    row of the mask `training` says which of those one fit learns from. The fits share every matrix product.
+    rows: Tensor
+    transposed: Tensor
+    targets: Tensor
+    weights: Tensor
+
+
+class Logistic:
+    """Minimises `C * (weighted sum of cross-entropies) + |slopes|^2 / 2`, as scikit-learn does.
+
+    Targets are class codes, for a softmax, or a 0/1 matrix, for one sigmoid a label. `sample` limits the rows, and
+    each row of `weights` says how much of those one fit learns from. The fits share every matrix product. A solution
+    has the shape (fits, outputs, columns + 1), with the intercept last.
     """
 
     def __init__(
-        self, design: Design, labels: np.ndarray, sample: np.ndarray | None = None, training: np.ndarray | None = None
+        self, design: Design, targets: np.ndarray, sample: np.ndarray | None = None, weights: np.ndarray | None = None
     ) -> None:
-        self._design, self._multilabel = design, labels.ndim == 2
-        self._classes = labels.shape[1] if self._multilabel else int(labels.max()) + 1
-        whole = sample is None or len(sample) == len(labels)
-        self._rows = design.rows if whole else design.rows[sample]
-        self._positions = np.arange(len(labels)) if sample is None else sample
-        self._labels = torch.as_tensor(labels if whole else labels[sample], device=design.device)
-        mask = np.ones((1, len(self._labels))) if training is None else training
-        self._training = torch.as_tensor(mask, dtype=torch.float32, device=design.device)
+        self._design, self._multilabel = design, targets.ndim == 2
+        self._sample = np.arange(len(targets)) if sample is None else sample
+        self._rows = design.rows if len(self._sample) == len(targets) else design.rows[self._sample]
+        count, columns = self._rows.shape
+        self._weights = as_tensor(np.ones((1, count)) if weights is None else weights, design.device)[:, None]
+        if self._multilabel:
+            self._targets = as_tensor(targets[self._sample].T, design.device)
+        else:
+            self._targets = as_tensor(targets[None, self._sample], design.device, torch.int64)
+        outputs = targets.shape[1] if self._multilabel else int(targets.max()) + 1
+        self._shape = fits, outputs, _ = len(self._weights), outputs, columns + 1
+        step = max(256, 2 * cached_values(design.device) // max(columns, fits * outputs))
+        if design.triangular and count > 512 and design.device.type == "cpu":
+            step = 256  # short blocks skip most of the zeros
+        self._spans, self._held = spans(count, step), []
+        if design.device.type == "cpu" and 8 * count * columns <= resident_bytes(design.device):
+            blocks = map(self._block, self._spans)
+            self._held = [block._replace(transposed=block.transposed.contiguous()) for block in blocks]
         self.converged = True
 
     def path(self, strengths: Sequence[float]) -> Iterator[Tensor]:
-        """The weights for each C, which must ascend. Each starts from the line through the two before, in log C."""
+        """The solution for each C, which must ascend. Each starts from the line through the two before, in log C."""
         # A weak penalty is reached in fewer steps by way of stronger ones than from zero.
         lead_in = [strengths[0] / 10**i for i in range(int(np.log10(strengths[0] / _EASY_STRENGTH)), 0, -1)]
-        steps, solved = [*lead_in, *strengths], list[Tensor]()
+        steps = [*lead_in, *strengths]
+        earlier = latest = self._intercepts_alone()
         for i, strength in enumerate(steps):
-            start = solved[-1] if solved else None
-            if len(solved) == 2:
+            start = latest
+            if i >= 2:
                 before, last = np.diff(np.log(steps[i - 2 : i + 1]))
-                start = torch.lerp(solved[0], solved[1], 1 + min(1.0, float(last / before)))
-            solved = [*solved[-1:], self._minimum(strength, start, _PATH_TOLERANCE)]
+                start = torch.lerp(earlier, latest, 1 + min(1.0, float(last / before)))
+            earlier, latest = latest, self._minimum(strength, start, _PATH_TOLERANCE)
             if i >= len(lead_in):
-                yield solved[-1]
+                yield latest
 
     def solve(self, strength: float, start: Tensor | None = None) -> Tensor:
-        """The weights for one C, more precisely than `path` gives them."""
+        """The solution for one C, more precisely than `path` gives it."""
         start = next(self.path([strength])) if start is None else start
         # With many rows a step is costly, and single rows matter less.
-        return self._minimum(strength, start, _FINAL_TOLERANCE * (10 if len(self._labels) > 50_000 else 1))
+        return self._minimum(strength, start, _FINAL_TOLERANCE * (10 if len(self._sample) > 50_000 else 1))
 
-    def _minimum(self, strength: float, start: Tensor | None, tolerance: float) -> Tensor:
-        if start is None:
-            counts = self._training.new_zeros(len(self._training), self._classes)
-            start = counts.new_zeros(*counts.shape, self._rows.shape[1] + 1)
-            if self._multilabel:
-                start[..., -1] = (self._training @ self._labels / self._training.sum(1, keepdim=True)).logit(1e-5)
-            else:
-                start[..., -1] = counts.index_add_(1, self._labels, self._training).clamp_min(1e-3).log()
+    def held_out(self, solution: Tensor, folds: np.ndarray) -> np.ndarray:
+        """The probabilities of the rows that some fit left out, each from the fit that is its fold's number."""
+        rows = np.flatnonzero(folds < len(solution))
+        flat = solution.flatten(0, 1)
+        logits = product(flat[:, :-1], self._rows[rows]).add_(flat[:, -1:]).view(*self._shape[:2], -1)
+        own = logits[folds[rows], :, np.arange(len(rows))]
+        return (own.sigmoid() if self._multilabel else own.softmax(1)).cpu().numpy()
+
+    def _intercepts_alone(self) -> Tensor:
+        solution = self._weights.new_zeros(self._shape)
+        weights, intercepts = self._weights[:, 0], solution[..., -1]
+        if self._multilabel:
+            intercepts.copy_((weights @ self._targets.T / weights.sum(1, keepdim=True)).logit(1e-5))
+        else:
+            intercepts.index_add_(1, self._targets[0], weights).clamp_min_(1e-3).log_()
+        return solution
+
+    def _minimum(self, strength: float, start: Tensor, tolerance: float) -> Tensor:
         # scikit-learn fits two classes with one vector w. Here they get w/2 and -w/2, which halves the penalty.
-        evaluate = partial(self._evaluate, penalty=(2 if self._classes == 2 and not self._multilabel else 1) / strength)
-        point, converged = minimize(evaluate, evaluate(start), tolerance, floor=0.01 * len(self._labels))
+        two_classes = self._shape[1] == 2 and not self._multilabel
+        evaluate = partial(self._evaluate, penalty=(2 if two_classes else 1) / strength)
+        solution, converged = minimize(evaluate, start.flatten(), tolerance, floor=0.01 * len(self._sample))
         self.converged &= converged
-        return point.at
+        return solution.view(self._shape)
 
-    def logits(self, weights: Tensor, rows: np.ndarray) -> Tensor:
-        """One fit's scores, shaped (rows, classes), for these positions in the sample."""
-        return torch.addmm(weights[:, -1], self._rows[rows], weights[:, :-1].T)
+    def _block(self, span: slice) -> Block:
+        rows = self._rows[span]
+        if self._design.triangular:
+            rows = rows[:, : self._sample[span.stop - 1] + 1].contiguous()
+        return Block(rows, rows.T, self._targets[:, span], self._weights[..., span])
 
-    def _evaluate(self, weights: Tensor, penalty: float) -> Point:
-        fits, classes, width = weights.shape
-        slopes, intercepts = weights.view(-1, width)[:, :-1].contiguous(), weights.view(-1, width)[:, -1:]
+    def _evaluate(self, at: Tensor, penalty: float) -> Point:
+        fits, outputs, width = self._shape
+        solution = at.view(-1, width)
+        slopes, intercepts = solution[:, :-1].contiguous(), solution[:, -1:]
         value = slopes.square().sum().double() * (penalty / 2)
-        slope_gradient, intercept_gradient = slopes * penalty, weights.new_zeros(fits, classes)
-        curvature = weights.new_zeros(fits, classes)
-        step = max(256, _BLOCK_VALUES // max(width, fits * classes))
-        if weights.is_cuda:
-            step *= 64
-        elif self._design.triangular and len(self._labels) > 512:
-            step = 256  # short blocks skip most of the zeros
-        for span, block in row_blocks(self._rows, weights.device, rows=step):
-            training, labels = self._training[:, None, span], self._labels[span]
-            used = slice(self._positions[span.stop - 1] + 1 if self._design.triangular else None)
-            logits = torch.addmm(intercepts, slopes[:, used], block[:, used].T).view(fits, classes, -1)
-            losses, residuals = (_sigmoid if self._multilabel else _softmax)(logits, labels)
-            value += (losses * training).sum()
-            size = residuals.abs()
-            curvature += ((size - size.square()) * training).sum(2)
-            residuals *= training
-            slope_gradient[:, used].addmm_(residuals.view(fits * classes, -1), block[:, used])
-            intercept_gradient += residuals.sum(2)
-        gradient = torch.cat([slope_gradient.view(fits, classes, -1), intercept_gradient[..., None]], 2)
-        return Point(weights, value.item(), gradient, partial(self._precondition, curvature.view(-1, 1), penalty))
+        gradient = solution * penalty
+        gradient[:, -1] = 0
+        curvature = at.new_zeros(fits, outputs)
+        for rows, transposed, targets, weights in self._held or map(self._block, self._spans):
+            used = rows.shape[1]
+            logits = product(slopes[:, :used], rows).add_(intercepts).view(fits, outputs, -1)
+            losses, residuals = (_sigmoid if self._multilabel else _softmax)(logits, targets)
+            value += losses.mul_(weights).sum()
+            weighted = residuals * weights
+            # The size of a residual is p or 1 - p, and the curvature is their product.
+            sizes = residuals.abs_()
+            curvature += (sizes.addcmul_(sizes, sizes, value=-1) @ weights.mT)[..., 0]
+            weighted = weighted.view(fits * outputs, -1)
+            gradient[:, :used] += product(weighted, transposed)
+            gradient[:, -1] += weighted.sum(1)
+        return Point(at, float(value), gradient.view(-1), partial(self._precondition, curvature.view(-1, 1), penalty))
 
-    def _precondition(self, curvature: Tensor, penalty: float, vector: Tensor) -> Tensor:
-        """Solve with the Hessian that each class would have if all rows were equally uncertain about it."""
-        design, flat = self._design, vector.view(len(curvature), -1)
-        curvature = curvature.clamp_min(0) + 1e-3 * curvature.mean().clamp_min(1e-12)
-        beyond = 1 / (curvature * design.rest + penalty)
-        along = (flat[:, :-1] @ design.axes.T).mul_(1 / (curvature * design.variances + penalty) - beyond)
-        slopes = (flat[:, :-1] * beyond).addmm_(along, design.axes)
-        return torch.cat([slopes, flat[:, -1:] / curvature], 1).view(vector.shape)
+    def _precondition(self, curvature: Tensor, penalty: float, vectors: Tensor) -> Tensor:
+        """Solve with the Hessian that each output would have if all rows were equally uncertain about it."""
+        axes, vectors = self._design.axes, vectors.view(len(vectors), len(curvature), -1)
+        curvature = curvature + 1e-3 * curvature.mean().clamp_min(1e-12)
+        along = (curvature * self._design.variances).add_(penalty).reciprocal_()
+        beyond = along[:, :1]  # the other directions are taken to vary like the weakest axis
+        solved = vectors * beyond
+        solved[..., :-1] += (vectors[..., :-1] @ axes.T).mul_(along - beyond) @ axes
+        solved[..., -1:] = vectors[..., -1:] / curvature
+        return solved.flatten(1)
 
 
-def _softmax(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    labels = labels.expand(len(logits), 1, -1)
-    own = logits.sub_(logits.amax(1, keepdim=True)).gather(1, labels)
+def _softmax(logits: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's loss, and its derivative by each logit. Overwrites `logits`."""
+    classes = classes.expand(len(logits), 1, -1)
+    own = logits.sub_(logits.amax(1, keepdim=True)).gather(1, classes)
+    # The floor keeps probabilities out of the subnormal range, where products are many times slower.
     odds = logits.clamp_min_(-40).exp_()
-    rivals = odds.scatter_(1, labels, 0).sum(1, keepdim=True)
-    return (rivals + own.expm1()).log1p_().sub_(own), odds.scatter_(1, labels, -rivals).div_(rivals + own.exp())
+    # Summing the rivals apart keeps the loss and gradient of confident rows from rounding to zero.
+    rivals = odds.scatter_(1, classes, 0).sum(1, keepdim=True)
+    own_odds = own.exp()
+    losses = (own_odds - 1).add_(rivals).log1p_().sub_(own)
+    return losses, odds.scatter_(1, classes, -rivals).div_(own_odds.add_(rivals))
 
 
-def _sigmoid(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    signs = 1 - 2 * labels.T
-    against = logits.mul_(signs).clamp_min_(-40)
-    return torch.nn.functional.softplus(against), against.sigmoid_().mul_(signs)
+def _sigmoid(logits: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    """As `_softmax`, for independent labels."""
+    signs = 1 - 2 * present
+    odds = logits.mul_(signs).clamp_(-40, 80).exp_()
+    total = odds + 1
+    return total.log(), odds.div_(total).mul_(signs)

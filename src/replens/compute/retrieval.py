@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import BLOCK_BYTES, row_blocks
-from replens.compute.cosines import spans, unit_rows
-from replens.compute.neighbors import same_group
-from replens.compute.prepared import Prepared
-from replens.compute.selection import Best
+from replens.compute.blocks import Prepared, spans
+from replens.compute.cosines import unit_rows
+from replens.compute.memory import Device, backing_off, block_bytes, solver_device
+from replens.compute.neighbors import without_own_group
+from replens.compute.products import product
+from replens.compute.selection import Best, ascending
 from replens.core.features import Rows
 
 
@@ -22,6 +23,7 @@ class Retrieved(NamedTuple):
     neighbors: np.ndarray  # positions in the gallery, nearest first; -1 where it has run out
 
 
+@backing_off
 def retrieve(
     queries: Rows,
     gallery: Rows,
@@ -30,7 +32,7 @@ def retrieve(
     query_groups: np.ndarray | None = None,
     gallery_groups: np.ndarray | None = None,
     depth: int = 5,
-    device: torch.device | str = "cpu",
+    device: Device = "cpu",
 ) -> Retrieved:
     """Rank the whole gallery for each query. Rows with its label are relevant, and rows of its group are left out.
 
@@ -38,21 +40,24 @@ def retrieve(
     the first hit comes after every other row that ties with it.
     """
     asked, count = queries.shape[0], gallery.shape[0]
-    unit = Prepared(gallery, lambda block: unit_rows(block, device), device)
-    exclude, best = same_group(query_groups, gallery_groups), Best(asked, depth, device)
+    device = solver_device(device)
+    unit, best = Prepared(gallery, device).apply(unit_rows), Best(asked, depth, device)
+    room = torch.empty(min(asked, max(16, block_bytes(device) // (4 * count))), count, device=device)
     by_label = np.argsort(gallery_labels, kind="stable")
     starts = np.searchsorted(gallery_labels, query_labels, "left", by_label)
     sizes = np.searchsorted(gallery_labels, query_labels, "right", by_label) - starts
     precisions, first_hits = np.empty(asked), np.empty(asked)
-    for rows in spans(asked, max(16, BLOCK_BYTES // (4 * count))):
+    for rows in spans(asked, len(room)):
         some = unit_rows(queries[rows], device)
-        scores = torch.cat([some @ block.T for _, block in row_blocks(unit, device)], 1)
-        best.offer(rows, 0, exclude(scores, rows, slice(None)))
+        scores = room[: len(some)]
+        for columns in spans(count, 2048):
+            scores[:, columns] = product(some, unit[columns])
+        best.offer(rows, 0, without_own_group(query_groups, gallery_groups, rows, slice(None), scores))
         places = np.arange(max(1, sizes[rows].max()))
         columns = by_label[(starts[rows, None] + places).clip(max=count - 1)]
         relevant = scores.gather(1, torch.from_numpy(columns).to(device))
         relevant.masked_fill_(torch.from_numpy(places >= sizes[rows, None]).to(device), -torch.inf)
-        precisions[rows], first_hits[rows] = _judged(_sorted(scores), _sorted(relevant))
+        precisions[rows], first_hits[rows] = _judged(ascending(scores), ascending(relevant))
     return Retrieved(precisions, first_hits, best.result()[1].numpy())
 
 
@@ -64,11 +69,3 @@ def _judged(scores: Tensor, relevant: Tensor) -> tuple[np.ndarray, np.ndarray]:
     precision = (real * hits / ranks).sum(1) / real.sum(1)
     first_hit = (ranks[:, -1] - hits[:, -1] + 1).where(real[:, -1], torch.nan)
     return precision.cpu().numpy(), first_hit.cpu().numpy()
-
-
-def _sorted(scores: Tensor) -> Tensor:
-    """Each row in ascending order. On the CPU that is done in place by NumPy, whose sort is vectorised."""
-    if not scores.is_cpu:
-        return scores.sort().values
-    scores.numpy().sort()
-    return scores

@@ -4,40 +4,40 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import row_blocks
-from replens.compute.cosines import gram
-from replens.compute.prepared import Prepared
+from replens.compute.blocks import Prepared, spans
+from replens.compute.memory import cached_values
+from replens.compute.products import gram, product
 
 
 class Ridge:
     """Minimises `|x @ slopes + intercept - y|^2 + alpha * |slopes|^2`. The columns of `x` and `y` have mean zero.
 
-    With H the matrix that turns targets into fitted values, a group's residuals when it is left out are its ordinary
-    ones, solved with its own block of I - H. Here I - H is `basis @ diag(gains) @ basis.T`, plus the centring matrix
-    if `x` is tall. Outputs are held out for `rows`, which must be whole `groups`.
+    Let H turn targets into fitted values. A group's residuals when it is left out are its ordinary ones, solved with
+    its own block of I - H. That matrix is `basis @ diag(gains) @ basis.T`, plus I - 1/n if `x` is tall. Outputs are
+    held out for `rows`, which must be whole `groups`.
     """
 
     def __init__(self, x: Prepared, y: Tensor, rows: np.ndarray, groups: np.ndarray) -> None:
-        self._x, self._count = x, x.shape[0]
-        self._tall = x.shape[0] > x.shape[1] + 1
-        self._y = y[rows]
+        self._x, self._y = x, y[rows]
+        count, columns = x.shape
+        some = rows if len(rows) < count else slice(None)
+        self._tall = count > columns + 1
         if self._tall:
-            covariance, crossed = 0, 0
-            for span, block in row_blocks(x, x.device):
-                covariance += gram(block.T).double()
-                crossed += block.T @ y[span]
-            values, vectors = torch.linalg.eigh(covariance)
-            self._values, self._vectors = values.float().clamp_min(0), vectors.float()
-            self._basis = x[rows] @ self._vectors
-            self._projected = self._vectors.T @ crossed
+            covariance, crossed = y.new_zeros(columns, columns), y.new_zeros(columns, y.shape[1])
+            for span in spans(count, max(2048, cached_values(x.device) // columns)):
+                transposed = x[span].T.contiguous()
+                covariance += gram(transposed)
+                crossed += transposed @ y[span]
+            values, self._vectors = torch.linalg.eigh(covariance)
+            self._basis, self._projected = product(x[some], self._vectors.T), self._vectors.T @ crossed
         else:
             # Lowering every product makes the constant vector, which is the intercept's, the first eigenvector.
-            products = gram(x[:]).double()
-            values, vectors = torch.linalg.eigh(products - products.trace() / self._count**2)
-            self._values, self._vectors = values[1:].float().clamp_min(0), vectors[:, 1:].float()
-            self._basis = self._vectors[rows]
-            self._projected = self._vectors.T @ y
-        self._members = _members_by_size(groups[rows])
+            products = gram(x[:])
+            values, vectors = torch.linalg.eigh(products - products.trace() / count**2)
+            values, self._vectors = values[1:], vectors[:, 1:].contiguous()
+            self._basis, self._projected = self._vectors[some], self._vectors.T @ y
+        self._values = values.clamp_min(0)
+        self._groups = [self._prepared(members) for members in _members_by_size(groups[rows])]
 
     def slopes(self, alpha: float) -> Tensor:
         """A row for each column of `y`."""
@@ -47,20 +47,36 @@ class Ridge:
     def held_out(self, alpha: float) -> Tensor:
         """Each of `rows` as predicted by a fit without its group."""
         gains = (-1 if self._tall else alpha) / (self._values + alpha)
-        residuals = self._basis @ (gains[:, None] * self._projected)
+        residuals = product(self._basis, self._projected.T * gains)
         if self._tall:
             residuals += self._y
-        for members in self._members:
-            basis = self._basis[members]
-            blocks = (basis * gains) @ basis.mT
-            if self._tall:
-                blocks += torch.eye(members.shape[1], device=blocks.device) - 1 / self._count
-            residuals[members] = torch.linalg.solve(blocks, residuals[members])
+            gains = torch.nn.functional.pad(gains, (0, 1), value=-1 / self._x.shape[0])
+        identity = int(self._tall)
+        for members, basis, squares in self._groups:
+            own = residuals[members]
+            if members.shape[1] == 1:
+                own /= (squares @ gains + identity)[..., None]
+            elif members.shape[1] <= len(gains):
+                blocks = (basis * gains) @ basis.mT
+                blocks.diagonal(dim1=1, dim2=2).add_(identity)
+                own = torch.linalg.solve_ex(blocks, own).result
+            else:  # Woodbury's identity
+                own -= basis @ torch.linalg.solve_ex(squares + torch.diag(1 / gains), basis.mT @ own).result
+            residuals[members] = own
         return self._y - residuals
 
+    def _prepared(self, members: np.ndarray) -> tuple[np.ndarray, Tensor, Tensor]:
+        """Groups of one size, their rows of the basis, and the products of those that every penalty needs."""
+        basis = self._basis[members]
+        if self._tall:
+            basis = torch.nn.functional.pad(basis, (0, 1), value=1)  # for the intercept
+        if members.shape[1] > basis.shape[2]:
+            return members, basis, basis.mT @ basis
+        return members, basis, basis.square_() if members.shape[1] == 1 else basis
 
-def _members_by_size(groups: np.ndarray) -> list[Tensor]:
+
+def _members_by_size(groups: np.ndarray) -> list[np.ndarray]:
     """For each size of group, a matrix whose rows are the positions of one group's members."""
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)[groups[order]]
-    return [torch.from_numpy(order[sizes == size].reshape(-1, size)) for size in np.unique(sizes)]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]

@@ -1,16 +1,16 @@
 """Linear centred kernel alignment."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 from torch import Tensor
 
 from replens.compute.alignment import Centred, Pairs, alignments, alignments_without
-from replens.compute.cosines import TILE, spans
-from replens.compute.device import pick_device
+from replens.compute.blocks import Matrix, spans
+from replens.compute.memory import Device, backing_off, cached_values, solver_device
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.core.features import Rows
@@ -25,7 +25,7 @@ _JACKKNIFE_PARTS = 40
 @registry.measures.register(
     "cka", kind="pair", bounds=(-1, 1), symmetric=True, identity=1, invariant=("rotation", "scale", "shift")
 )
-def cka(x: Any, y: Any, debiased: bool = True, *, device: str | torch.device | None = None) -> float:
+def cka(x: Matrix, y: Matrix, debiased: bool = True, *, device: Device = None) -> float:
     """Linear centred kernel alignment: how alike two representations of the same images are.
 
     It is HSIC(K, L) / sqrt(HSIC(K, K) HSIC(L, L)) for the Gram matrices K and L (Kornblith et al. 2019), and is 1 when
@@ -33,14 +33,14 @@ def cka(x: Any, y: Any, debiased: bool = True, *, device: str | torch.device | N
     may be just below, for unrelated features. The plain one lies in [0, 1], but nears 1 when columns outnumber rows.
     """
     xs = aligned([x, y], "xy", _fewest(debiased))
-    (value,) = _ckas(xs, "xy", [(0, 1)], debiased, pick_device(device))
+    (value,) = _ckas(xs, "xy", [(0, 1)], debiased, solver_device(device))
     if isinstance(value, InputError):
         raise value
     return value
 
 
 def cka_pairs(
-    xs: Sequence[Rows], pairs: Pairs, *, debiased: bool = True, device: str | torch.device | None = None
+    xs: Sequence[Rows], pairs: Pairs, *, debiased: bool = True, device: Device = None
 ) -> list[float | InputError]:
     """The CKA of each pair of positions in `xs`. A representation that cannot be measured spoils only its own pairs."""
     if bad := [pair for pair in pairs if not all(0 <= i < len(xs) for i in pair)]:
@@ -49,11 +49,12 @@ def cka_pairs(
     matrices = aligned(xs, [f"representation {i}" for i in range(len(xs))], fewest=0)
     if matrices and (count := matrices[0].shape[0]) < _fewest(debiased):
         return [InputError(f"CKA needs at least {_fewest(debiased)} images, but there are {count}.")] * len(pairs)
-    return _ckas(matrices, names, pairs, debiased, pick_device(device))
+    return _ckas(matrices, names, pairs, debiased, solver_device(device))
 
 
+@backing_off
 def cka_interval(
-    x: Any, y: Any, *, debiased: bool = True, groups: Any = None, device: str | torch.device | None = None
+    x: Matrix, y: Matrix, *, debiased: bool = True, groups: ArrayLike | None = None, device: Device = None
 ) -> tuple[float, float, float]:
     """CKA with the bounds of its 95% interval, which is the whole range where there are too few rows to tell.
 
@@ -68,7 +69,7 @@ def cka_interval(
         check_values(values, name)
     floor = -1.0 if debiased else 0.0
     for dtype, trusted in _TRUSTED.items():
-        hsic, sums = _hsic_without([Centred(values, pick_device(device), dtype) for values in xs], parts, debiased)
+        hsic, sums = _hsic_without([Centred(values, solver_device(device), dtype) for values in xs], parts, debiased)
         if (hsic[1:] > trusted * sums[1:]).all():
             break
     else:
@@ -85,6 +86,7 @@ def _fewest(debiased: bool) -> int:
     return 4 if debiased else 2
 
 
+@backing_off
 def _ckas(
     xs: Sequence[Rows], names: Sequence[str], pairs: Pairs, debiased: bool, device: torch.device
 ) -> list[float | InputError]:
@@ -138,7 +140,7 @@ def _hsic_without(xs: Sequence[Centred], parts: Tensor, debiased: bool) -> tuple
     kept = (parts[:, None] != torch.arange(sums.shape[1])).to(sums)
     diagonals, row_sums = [], []
     for x in xs:
-        blocks = spans(len(kept), max(128, TILE**2 // x.shape[1]))
+        blocks = spans(len(kept), max(128, cached_values(x.device) // x.shape[1]))
         totals = sum(x[rows].double().T @ kept[rows] for rows in blocks)
         diagonal, products = kept.new_empty(len(kept), 1), torch.empty_like(kept)
         for rows in blocks:

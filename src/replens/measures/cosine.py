@@ -1,16 +1,15 @@
 """How far each image's features turn between two views in the same space."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
-from replens.compute.cosines import TILE, spans, unit_rows
+from replens.compute.blocks import Matrix, cached_spans
+from replens.compute.cosines import unit_rows
 from replens.core.errors import InputError
 from replens.measures.inputs import aligned, check_values
 
 
-def row_cosines(x: Any, y: Any) -> np.ndarray:
+def row_cosines(x: Matrix, y: Matrix) -> np.ndarray:
     """The cosine between each image's row in `x` and in `y`, which must come from the same model and layer.
 
     Its mean is no registered measure, because between two models it would compare unrelated columns.
@@ -23,5 +22,5 @@ def row_cosines(x: Any, y: Any) -> np.ndarray:
         )
     check_values(x, "x", varied=x.shape[0] > 1)  # a collapsed model would look perfectly invariant
     check_values(y, "y", varied=False)
-    cosines = [(unit_rows(x[rows]) * unit_rows(y[rows])).sum(1) for rows in spans(x.shape[0], TILE)]
+    cosines = [(unit_rows(x[rows], "cpu") * unit_rows(y[rows], "cpu")).sum(1) for rows in cached_spans(x, "cpu")]
     return torch.cat(cosines).clamp(-1, 1).double().numpy()

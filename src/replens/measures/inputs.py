@@ -1,20 +1,20 @@
 """Turning what a user passes to a measure into matrices that can be read by rows."""
 
+import math
 from collections.abc import Sequence
-from math import prod
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 
-from replens.compute.cosines import as_floats, spans
+from replens.compute.blocks import Matrix, as_floats, cached_spans, device_of
 from replens.core.errors import InputError, listing
 from replens.core.features import Features, Rows
 
 
-def matrix(x: Any, name: str, fewest: int = 2) -> Rows:
+def matrix(x: Matrix, name: str, fewest: int = 2) -> Rows:
     """`x` with one flat row for each image. Its values are neither read nor copied where that can be avoided."""
     if not isinstance(x, Features):
         if not isinstance(x, torch.Tensor):
@@ -29,13 +29,13 @@ def matrix(x: Any, name: str, fewest: int = 2) -> Rows:
                 f"{name} must have one row for each image, but its shape is {tuple(x.shape)}. "
                 "Use reshape(-1, 1) for a single feature, or reshape(1, -1) for a single image."
             )
-        x = x.reshape(x.shape[0], prod(x.shape[1:]))
+        x = x.reshape(x.shape[0], math.prod(x.shape[1:]))
     if x.shape[0] < fewest or not x.shape[1]:
         raise InputError(f"{name} needs at least {fewest} rows and 1 column, but its shape is {tuple(x.shape)}.")
     return x
 
 
-def aligned(xs: Sequence[Any], names: Sequence[str], fewest: int = 2) -> list[Rows]:
+def aligned(xs: Sequence[Matrix], names: Sequence[str], fewest: int = 2) -> list[Rows]:
     """Matrices whose rows are the same images. `Features` are put in the order of the first of them."""
     matrices = [matrix(x, name, fewest) for x, name in zip(xs, names, strict=True)]
     known = [(i, x) for i, x in enumerate(matrices) if isinstance(x, Features)]
@@ -56,15 +56,15 @@ def aligned(xs: Sequence[Any], names: Sequence[str], fewest: int = 2) -> list[Ro
 
 def check_values(x: Rows, name: str, *, varied: bool = True) -> None:
     """Refuse NaN and infinity and, if `varied`, rows that differ by no more than rounding."""
-    first = as_floats(x[:1])
-    rounding = 4 * torch.finfo(first.dtype).eps * first.abs().max()
-    for rows in spans(x.shape[0], max(1, (1 << 20) // x.shape[1])):
-        block = as_floats(x[rows])
-        if not block.sum().isfinite() and not (finite := block.isfinite().all(1)).all():
-            row = rows.start + int(finite.int().argmin())
+    device = device_of(x)
+    first = as_floats(x[:1], device)
+    for rows in cached_spans(x, device):
+        block = as_floats(x[rows], device)
+        if not math.isfinite(block.sum()) and not block.isfinite().all():
+            row = rows.start + int(block.isfinite().all(1).int().argmin())
             where = f"the row of {x.ids[row]!r}" if isinstance(x, Features) else f"row {row}"
             raise InputError(f"{name} holds NaN or infinity, first in {where}. Features must be finite.")
-        varied = varied and bool((block - first).abs().max() <= rounding)
+        varied = varied and bool((block - first).abs().max() <= 4 * torch.finfo(first.dtype).eps * first.abs().max())
     if varied:
         raise InputError(
             f"{name} is constant: every image has the same features, so the representation has collapsed and there "
@@ -72,7 +72,7 @@ def check_values(x: Rows, name: str, *, varied: bool = True) -> None:
         )
 
 
-def codes(values: Any, name: str, count: int | None = None) -> np.ndarray:
+def codes(values: ArrayLike, name: str, count: int | None = None) -> np.ndarray:
     """One integer from 0 for each entry of a vector of labels, equal where the labels are."""
     values = vector(values, name)
     if count is not None and len(values) != count:
@@ -80,7 +80,7 @@ def codes(values: Any, name: str, count: int | None = None) -> np.ndarray:
     return pd.factorize(values)[0]
 
 
-def vector(values: Any, name: str) -> np.ndarray:
+def vector(values: ArrayLike, name: str) -> np.ndarray:
     """A vector of labels with none missing."""
     given = values.detach().cpu() if isinstance(values, torch.Tensor) else values
     values = np.asarray(given)
@@ -92,6 +92,6 @@ def vector(values: Any, name: str) -> np.ndarray:
     return values
 
 
-def check_k(k: Any, most: int, reason: str) -> None:
+def check_k(k: object, most: int, reason: str) -> None:
     if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= int(k) <= most:
         raise InputError(f"k must be a whole number from 1 to {most:,} ({reason}), but it is {k!r}.")

@@ -1,12 +1,11 @@
 """Nearest neighbours, and how far representations agree on them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import torch
 
-from replens.compute.device import pick_device
+from replens.compute.blocks import Matrix
+from replens.compute.memory import Device, solver_device
 from replens.compute.neighbors import top_k, top_k_within
 from replens.core import registry
 from replens.core.errors import InputError, listing
@@ -21,7 +20,7 @@ from replens.measures.inputs import aligned, check_k, check_values, matrix
     identity=1,
     invariant=("rotation", "scale", "row_scale"),
 )
-def neighbor_overlap(x: Any, y: Any, *others: Any, k: int = 5, device: str | torch.device | None = None) -> float:
+def neighbor_overlap(x: Matrix, y: Matrix, *others: Matrix, k: int = 5, device: Device = None) -> float:
     """The share of an image's k nearest neighbours on which two or more representations all agree.
 
     Neighbours are the other images with the highest cosine. The value lies in [0, 1], and is k / (n - 1) for two
@@ -34,7 +33,7 @@ def neighbor_overlap(x: Any, y: Any, *others: Any, k: int = 5, device: str | tor
     return graph_overlap([_graph(values, name, k, device) for values, name in zip(xs, names, strict=True)])
 
 
-def neighbor_graph(x: Any, k: int, device: str | torch.device | None = None) -> np.ndarray:
+def neighbor_graph(x: Matrix, k: int, device: Device = None) -> np.ndarray:
     """The positions of each row's `k` nearest other rows by cosine, best first."""
     return _graph(x, "The representation", k, device)
 
@@ -50,7 +49,7 @@ def graph_overlap(graphs: Sequence[np.ndarray]) -> float:
 
 
 def nearest_neighbors(
-    queries: Any, gallery: Any, k: int, *, device: str | torch.device | None = None
+    queries: Matrix, gallery: Matrix, k: int, *, device: Device = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Exact cosine search: the similarities and gallery positions of each query's `k` nearest rows, best first."""
     queries, gallery = matrix(queries, "queries", 1), matrix(gallery, "gallery", 1)
@@ -62,12 +61,12 @@ def nearest_neighbors(
     check_k(k, gallery.shape[0], "the size of the gallery")
     check_values(queries, "queries", varied=False)
     check_values(gallery, "gallery", varied=False)
-    similarities, indices = top_k(queries, gallery, int(k), device=pick_device(device))
+    similarities, indices = top_k(queries, gallery, int(k), device=solver_device(device))
     return similarities.clamp_(-1, 1).numpy(), indices.numpy()
 
 
-def _graph(x: Any, name: str, k: int, device: str | torch.device | None) -> np.ndarray:
+def _graph(x: Matrix, name: str, k: int, device: Device) -> np.ndarray:
     x = matrix(x, name)
     check_k(k, x.shape[0] - 1, "the number of other images")
     check_values(x, name)
-    return top_k_within(x, int(k), device=pick_device(device))[1].numpy()
+    return top_k_within(x, int(k), device=solver_device(device))[1].numpy()

@@ -1,9 +1,8 @@
 """How often classifiers give the same answer."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from replens.core import registry
 from replens.core.errors import InputError, listing
@@ -11,7 +10,7 @@ from replens.measures.inputs import vector
 
 
 @registry.measures.register("prediction_overlap", kind="predictions", bounds=(0, 1), symmetric=True, identity=1)
-def prediction_overlap(a: Any, b: Any, *others: Any) -> float:
+def prediction_overlap(a: ArrayLike, b: ArrayLike, *others: ArrayLike) -> float:
     """The share of images on which two or more classifiers all predict the same class, right or wrong.
 
     It lies in [0, 1] (Gwilliam and Shrivastava 2022). Each argument holds one predicted class for each image.

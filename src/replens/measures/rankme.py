@@ -1,13 +1,12 @@
 """The effective rank of features, which needs no labels."""
 
 from math import inf
-from typing import Any
 
 import torch
 
-from replens.compute.blocks import row_blocks
-from replens.compute.cosines import gram
-from replens.compute.device import pick_device
+from replens.compute.blocks import Matrix, row_blocks
+from replens.compute.memory import Device, solver_device
+from replens.compute.products import gram
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.measures.inputs import check_values, matrix
@@ -16,7 +15,7 @@ _LARGEST = 12_000  # time grows with the cube of the shorter side
 
 
 @registry.measures.register("rankme", kind="single", bounds=(1, inf), invariant=("rotation", "scale"))
-def rankme(x: Any, *, device: str | torch.device | None = None) -> float:
+def rankme(x: Matrix, *, device: Device = None) -> float:
     """RankMe: the effective number of directions that the features use; it needs no labels.
 
     It is the exponential of the entropy of the singular values, once they are scaled to sum to 1 (Garrido et al.
@@ -29,7 +28,7 @@ def rankme(x: Any, *, device: str | torch.device | None = None) -> float:
             "Pass a sample of the images, or pooled features."
         )
     check_values(x, "The representation")
-    place = pick_device(device)
+    place = solver_device(device)
     if x.shape[0] < x.shape[1]:
         x = x[:].T
     # Squaring halves the digits, so float32 would invent the small singular values that the entropy counts.

@@ -1,19 +1,19 @@
 """How close images of one class lie."""
 
-from typing import Any
-
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
-from replens.compute.cosines import TILE, spans, unit_rows
-from replens.compute.device import pick_device
+from replens.compute.blocks import Matrix, cached_spans
+from replens.compute.cosines import unit_rows
+from replens.compute.memory import Device, solver_device
 from replens.core import registry
 from replens.core.errors import InputError, unknown_name
 from replens.measures.inputs import check_values, codes, matrix
 
 
 @registry.measures.register("tolerance", kind="labelled", bounds=(-1, 1), invariant=("rotation", "scale", "row_scale"))
-def tolerance(x: Any, labels: Any, divisor: str = "pairs", *, device: str | torch.device | None = None) -> float:
+def tolerance(x: Matrix, labels: ArrayLike, divisor: str = "pairs", *, device: Device = None) -> float:
     """The mean cosine between two images of the same class, averaged over classes.
 
     It lies in [-1, 1] (Wang and Liu 2021). A class with one image has no pair and is left out. With
@@ -29,10 +29,10 @@ def tolerance(x: Any, labels: Any, divisor: str = "pairs", *, device: str | torc
         raise InputError(f"Tolerance needs a class with two or more images, but all {len(sizes):,} labels differ.")
     check_values(x, "The representation")
     # The cosines within a class add up to the squared length of its sum, less each row's product with itself.
-    place = pick_device(device)
+    place = solver_device(device)
     sums = torch.zeros(len(sizes), x.shape[1], dtype=torch.float64, device=place)
     own, index = sums.new_zeros(len(sizes)), torch.from_numpy(classes).to(place)
-    for rows in spans(x.shape[0], TILE):
+    for rows in cached_spans(x, place):
         block = unit_rows(x[rows], place).double()
         sums.index_add_(0, index[rows], block)
         own.index_add_(0, index[rows], block.square().sum(1))

@@ -2,19 +2,19 @@
 
 from math import inf, log
 from numbers import Real
-from typing import Any
 
 import torch
 
+from replens.compute.blocks import Matrix
 from replens.compute.cosines import cosine_tiles
-from replens.compute.device import pick_device
+from replens.compute.memory import Device, solver_device
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.measures.inputs import check_values, matrix
 
 
 @registry.measures.register("uniformity", kind="single", bounds=(-8, 0), invariant=("rotation", "scale", "row_scale"))
-def uniformity(x: Any, t: float = 2.0, *, device: str | torch.device | None = None) -> float:
+def uniformity(x: Matrix, t: float = 2.0, *, device: Device = None) -> float:
     """How evenly the L2-normalised features cover the sphere; lower is more even.
 
     It is the log of the mean of exp(-t |a - b|^2) over all pairs of different rows (Wang and Isola 2020). It is at
@@ -25,7 +25,7 @@ def uniformity(x: Any, t: float = 2.0, *, device: str | torch.device | None = No
     x = matrix(x, "The representation")
     check_values(x, "The representation")
     logs = []
-    for rows, columns, cosines in cosine_tiles(x, pick_device(device)):
+    for rows, columns, cosines in cosine_tiles(x, solver_device(device)):
         if rows != columns or len(cosines) > 1:
             peak = cosines.amax()  # taken out of the exponent, so that no t underflows
             total = cosines.sub_(peak).mul_(2 * t).exp_().sum().double() * (1 if rows == columns else 2)

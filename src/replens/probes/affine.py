@@ -8,10 +8,10 @@ import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
-from replens.compute.blocks import as_tensor, row_blocks
-from replens.compute.device import pick_device
+from replens.compute.blocks import Matrix, as_tensor, row_blocks
+from replens.compute.memory import Device, solver_device
 from replens.core.features import Rows
-from replens.probes.inputs import Matrix, new_rows
+from replens.probes.inputs import new_rows
 
 
 class Affine(BaseEstimator):
@@ -19,7 +19,7 @@ class Affine(BaseEstimator):
 
     # The attributes that `state` stores beside the coefficients. The first is the chosen hyperparameter.
     _stored: ClassVar[tuple[str, ...]]
-    device: str | torch.device | None
+    device: Device
     coef_: np.ndarray
     intercept_: np.ndarray
     notes_: list[str]
@@ -32,7 +32,7 @@ class Affine(BaseEstimator):
         return state
 
     @classmethod
-    def from_state(cls, state: Mapping[str, np.ndarray], device: str | torch.device | None = None) -> Self:
+    def from_state(cls, state: Mapping[str, np.ndarray], device: Device = None) -> Self:
         """The probe whose `state()` is given."""
         setting = cls._stored[0].strip("_")
         probe = cls().set_params(device=device, **{setting: state[setting].item()})
@@ -52,7 +52,7 @@ class Affine(BaseEstimator):
 
     def _affine_blocks(self, x: Rows) -> Iterator[tuple[slice, Tensor]]:
         # In float64, because the intercept cancels the features' mean, however large that is.
-        device = pick_device(self.device)
+        device = solver_device(self.device)
         coef = as_tensor(np.atleast_2d(self.coef_), device, torch.float64)
         intercept = as_tensor(np.atleast_1d(self.intercept_), device, torch.float64)
         for span, block in row_blocks(x, device, torch.float64, outputs=len(coef)):

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from torch import Tensor
 
+from replens.compute.blocks import Matrix
+from replens.compute.memory import Device
 from replens.core.errors import InputError
 from replens.core.features import Rows
-from replens.probes.inputs import Matrix, checked_groups, checked_labels, new_rows, positive, training_rows
+from replens.probes.inputs import checked_groups, checked_labels, counting_number, new_rows, training_rows
 from replens.probes.ranking import best_first
 from replens.probes.selection import Scoring, Trial
 
@@ -24,7 +25,7 @@ class Probe(ClassifierMixin, BaseEstimator):
     Renaming the classes thus changes no computation and no tie. `_positions[code]` is its place in `classes_`.
     """
 
-    device: str | torch.device | None
+    device: Device
 
     def predict(self, X: Matrix) -> np.ndarray:
         """Each row's best class."""
@@ -34,7 +35,7 @@ class Probe(ClassifierMixin, BaseEstimator):
     def ranked(self, X: Matrix, depth: int = 5) -> np.ndarray:
         """For each row, positions in `classes_`, best first; -1 once no further class has any support."""
         x = new_rows(self, X)
-        positions = np.empty((x.shape[0], positive("depth", depth, whole=True)), np.int64)
+        positions = np.empty((x.shape[0], counting_number("depth", depth)), np.int64)
         for span, scores in self._score_blocks(x):
             positions[span] = self._best_positions(scores, depth)
         return positions

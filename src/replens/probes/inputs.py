@@ -1,7 +1,8 @@
 """Checks on what a probe is given, which never read a large matrix whole."""
 
-from numbers import Integral, Real
-from typing import Any
+from collections.abc import Callable
+from numbers import Real
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,12 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from replens.compute.blocks import row_blocks
+from replens.compute.blocks import Matrix, device_of, row_blocks
 from replens.compute.splits import appearance_codes
 from replens.core.errors import InputError, whole_number
 from replens.core.features import Rows
 
-Matrix = Rows | ArrayLike
+Number = TypeVar("Number", int, float)
 
 
 def training_rows(probe: BaseEstimator, X: Matrix) -> Rows:
@@ -51,8 +52,9 @@ def _validated(probe: BaseEstimator, x: Matrix, *, fitting: bool) -> Rows:
 
 
 def _finite_range(x: Rows) -> tuple[torch.Tensor, torch.Tensor]:
-    low, high = torch.full(x.shape[1:], torch.inf), torch.full(x.shape[1:], -torch.inf)
-    for span, block in row_blocks(x):
+    low = torch.full(x.shape[1:], torch.inf, device=device_of(x))
+    high = -low
+    for span, block in row_blocks(x, low.device):
         low, high = low.minimum(block.amin(0)), high.maximum(block.amax(0))
         if not (high - low).isfinite().all():
             row = span.start + int(block.isfinite().all(1).byte().argmin())
@@ -73,7 +75,7 @@ def checked_numbers(y: ArrayLike, count: int) -> np.ndarray:
     return numbers
 
 
-def checked_labels(y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+def checked_labels(y: ArrayLike, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class, numbered by first appearance, and the classes in that order."""
     if y is None:
         raise InputError("A probe requires y to be passed, but the target y is None. Give one label for each image.")
@@ -87,31 +89,34 @@ def checked_labels(y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     return codes, classes
 
 
-def checked_groups(groups: Any, count: int) -> np.ndarray:
+def checked_groups(groups: ArrayLike | None, count: int) -> np.ndarray:
     """Each row's group as an integer. Without groups, each row is its own."""
     return np.arange(count) if groups is None else appearance_codes(_column(groups, "group", count))
 
 
-def positive(name: str, value: Any, *, whole: bool = False) -> Any:
-    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if not (is_number and 0 < value < np.inf):
-        raise InputError(f"{name} must be a positive {'integer' if whole else 'number'}, not {value!r}.")
-    return int(value) if whole else float(value)
+def positive(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
 
 
-def candidates(name: str, values: Any, *, whole: bool = False) -> list[Any]:
-    """A positive number, or a list of them, as an ascending list."""
-    listed = list(values) if np.ndim(values) else [values]
-    if not listed:
+def candidates(name: str, values: ArrayLike, check: Callable[[str, object], Number]) -> list[Number]:
+    """A number, or a list of them, as an ascending list."""
+    listed = np.ravel(np.array(values, object))
+    if not len(listed):
         raise InputError(f"{name} is an empty list. Give a number, some numbers to choose from, or None.")
-    return sorted({positive(name, value, whole=whole) for value in listed})
+    return sorted({check(name, value) for value in listed})
 
 
-def checked_seed(value: Any) -> int:
+def counting_number(name: str, value: object) -> int:
+    return whole_number(name, value, 1)
+
+
+def checked_seed(value: object) -> int:
     return whole_number("random_state", value, 0)
 
 
-def _column(values: Any, name: str, count: int) -> np.ndarray:
+def _column(values: ArrayLike, name: str, count: int) -> np.ndarray:
     try:
         column = column_or_1d(values.cpu() if isinstance(values, torch.Tensor) else values, warn=True)
     except ValueError as error:

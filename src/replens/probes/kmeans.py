@@ -1,21 +1,21 @@
 """The clustering probe."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from replens.compute.blocks import as_tensor, row_blocks
+from replens.compute.blocks import Matrix, Prepared, as_tensor, row_blocks
 from replens.compute.cosines import unit_rows
-from replens.compute.device import pick_device
 from replens.compute.kmeans import BATCH_SIZE, closeness, fits_in_memory, kmeans, minibatch_kmeans
-from replens.compute.prepared import Prepared
+from replens.compute.memory import Device, backing_off, solver_device
 from replens.core import registry
 from replens.core.features import Rows
 from replens.probes.base import Probe
-from replens.probes.inputs import checked_seed, new_rows, positive
+from replens.probes.inputs import checked_seed, counting_number, new_rows
 from replens.probes.matching import match_clusters
 
 
@@ -23,18 +23,27 @@ from replens.probes.matching import match_clusters
 class KMeansProbe(Probe):
     """k-means on L2-normalised features, with clusters matched to classes on the training labels.
 
-    `n_clusters=None` gives one for each class. With no more clusters than classes the matching is one to one;
-    with more, each takes its most common class. Mini-batches are used when `batch_size` is given, or the data is
-    too large to hold. `groups` is accepted and unused, since nothing is tuned.
+    With no more clusters than classes the matching is one to one; with more, each takes its most common class.
+
+    Args:
+        n_clusters: None gives one for each class.
+        n_init: The number of starts. None gives 10, or fewer beyond 512 clusters, where starts hardly differ.
+        random_state: Seeds the starts.
+        batch_size: Forces mini-batches, which are otherwise used only when the data is too large to hold.
+        device: Where to compute. None is CUDA where there is one.
+
+    Example:
+        >>> KMeansProbe().fit([[0, 1], [1, 0]], ["cat", "dog"]).predict([[1, 3]]).tolist()
+        ['cat']
     """
 
     def __init__(
         self,
         n_clusters: int | None = None,
-        n_init: int = 10,
+        n_init: int | None = None,
         random_state: int = 0,
         batch_size: int | None = None,
-        device: str | torch.device | None = None,
+        device: Device = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_init = n_init
@@ -42,16 +51,18 @@ class KMeansProbe(Probe):
         self.batch_size = batch_size
         self.device = device
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        wanted, batch_size = (
-            None if value is None else positive(name, value, whole=True)
-            for name, value in (("n_clusters", self.n_clusters), ("batch_size", self.batch_size))
-        )
-        n_init, seed = positive("n_init", self.n_init, whole=True), checked_seed(self.random_state)
+    @backing_off
+    def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Cluster the features and name the clusters. `groups` is unused, since nothing is tuned."""
+        for name in ("n_clusters", "n_init", "batch_size"):
+            if getattr(self, name) is not None:
+                counting_number(name, getattr(self, name))
+        seed, batch_size = checked_seed(self.random_state), self.batch_size
         x, labels, _ = self._training_data(X, y, groups)
-        wanted = wanted or len(self.classes_)
+        wanted = self.n_clusters or len(self.classes_)
         k = min(wanted, len(labels))
-        unit = Prepared(x, lambda block: unit_rows(block, block.device), pick_device(self.device))
+        n_init = self.n_init or min(10, max(1, 5_120 // k))
+        unit = Prepared(x, solver_device(self.device)).apply(unit_rows)
         if batch_size is None and not fits_in_memory(unit, k):
             batch_size = BATCH_SIZE
             self.notes_.append(f"k-means ran in mini-batches of {BATCH_SIZE:,} because of the size of the data.")
@@ -65,7 +76,7 @@ class KMeansProbe(Probe):
         self.cluster_classes_ = self._positions[self._codes]
         return self
 
-    def assign(self, X: Any) -> np.ndarray:
+    def assign(self, X: Matrix) -> np.ndarray:
         """Each row's nearest cluster."""
         x = new_rows(self, X)
         clusters = np.empty(x.shape[0], np.int64)
@@ -81,6 +92,6 @@ class KMeansProbe(Probe):
             yield span, unsupported.scatter_reduce_(1, codes, scores, "amax")
 
     def _cluster_scores(self, x: Rows) -> Iterator[tuple[slice, Tensor]]:
-        centers = as_tensor(self.cluster_centers_, pick_device(self.device))
+        centers = as_tensor(self.cluster_centers_, solver_device(self.device))
         for span, block in row_blocks(x, centers.device, outputs=max(len(centers), len(self.classes_))):
-            yield span, closeness(unit_rows(block, block.device), centers)
+            yield span, closeness(unit_rows(block), centers)

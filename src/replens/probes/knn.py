@@ -8,20 +8,20 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from replens.compute.blocks import BLOCK_BYTES
-from replens.compute.cosines import spans
-from replens.compute.device import pick_device
+from replens.compute.blocks import Matrix, spans
+from replens.compute.memory import Device, block_bytes, solver_device
 from replens.compute.neighbors import top_k
 from replens.compute.splits import stratified_sample
 from replens.core import registry
 from replens.core.features import Rows
 from replens.probes.base import ClassWeight, Probe
-from replens.probes.inputs import Matrix, candidates, checked_seed, new_rows, positive
+from replens.probes.inputs import candidates, checked_seed, counting_number, new_rows, positive
 from replens.probes.selection import VALIDATION_ROWS, Scoring, can_validate, choose, unvalidated
 
 DEFAULT_KS = (1, 3, 5, 10, 20, 50, 100, 200)
 # Each search reads the whole gallery, so it takes as many queries as this many neighbours allow.
 _NEIGHBORS_PER_SEARCH = 1 << 24
+_VOTES_AT_ONCE = 1 << 20
 
 
 @registry.probes.register("knn")
@@ -50,7 +50,7 @@ class KNNProbe(Probe):
         self,
         k: int | Sequence[int] | None = None,
         temperature: float = 0.1,
-        device: str | torch.device | None = None,
+        device: Device = None,
         random_state: int = 0,
         class_weight: ClassWeight = None,
         scoring: Scoring | None = None,
@@ -64,9 +64,9 @@ class KNNProbe(Probe):
 
     def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Keep the features and labels, and choose k."""
-        wanted = candidates("k", DEFAULT_KS if self.k is None else self.k, whole=True)
+        wanted = candidates("k", DEFAULT_KS if self.k is None else self.k, counting_number)
         positive("temperature", self.temperature)
-        seed, device = checked_seed(self.random_state), pick_device(self.device)
+        seed, device = checked_seed(self.random_state), solver_device(self.device)
         self._gallery, self._labels, group_codes = self._training_data(X, y, groups)
         self._weights = self._class_weights(self.class_weight, self._labels)
         count = len(self._labels)
@@ -93,8 +93,8 @@ class KNNProbe(Probe):
     def ranked_by_k(self, X: Matrix, ks: Sequence[int], depth: int = 5) -> dict[int, np.ndarray]:
         """`ranked` for each k, from one search. A k beyond the number of training images uses them all."""
         x = new_rows(self, X)
-        shape = x.shape[0], positive("depth", depth, whole=True)
-        positions = {k: np.empty(shape, np.int64) for k in candidates("k", ks, whole=True)}
+        shape = x.shape[0], counting_number("depth", depth)
+        positions = {k: np.empty(shape, np.int64) for k in candidates("k", ks, counting_number)}
         for span, ballots in self._ballot_blocks(x, max(positions)):
             for k in positions:
                 positions[k][span] = self._best_positions(self._scores(ballots, k), depth)
@@ -116,10 +116,12 @@ class KNNProbe(Probe):
             yield span, self._scores(ballots, self.k_)
 
     def _ballot_blocks(self, x: Rows, k: int) -> Iterator[tuple[slice, tuple[Tensor, Tensor]]]:
-        k = min(k, len(self._labels))
-        step = max(1, min(_NEIGHBORS_PER_SEARCH // max(k, len(self.classes_)), BLOCK_BYTES // x.shape[1]))
-        for span in spans(x.shape[0], step):
-            yield span, self._ballots(*top_k(x[span], self._gallery, k, device=pick_device(self.device)))
+        k, device = min(k, len(self._labels)), solver_device(self.device)
+        for span in spans(x.shape[0], min(_NEIGHBORS_PER_SEARCH // k, block_bytes(device) // x.shape[1])):
+            similarities, indices = top_k(x[span], self._gallery, k, device=device)
+            for part in spans(len(indices), _VOTES_AT_ONCE // len(self.classes_)):
+                rows = slice(span.start + part.start, span.start + part.stop)
+                yield rows, self._ballots(similarities[part], indices[part])
 
     def _ballots(self, similarities: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
         """Each neighbour's weight, relative to the nearest so that none overflows, and its class."""

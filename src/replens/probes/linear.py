@@ -5,11 +5,11 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from torch import Tensor
 
+from replens.compute.memory import Device
 from replens.core import registry
 from replens.core.features import Rows
 from replens.probes.base import ClassWeight, Probe
@@ -45,7 +45,7 @@ class LinearProbe(Probe, Sweep):
     def __init__(
         self,
         C: float | Sequence[float] | None = None,
-        device: str | torch.device | None = None,
+        device: Device = None,
         random_state: int = 0,
         class_weight: ClassWeight = None,
         scoring: Scoring | None = None,

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from replens.compute.blocks import Matrix
+from replens.compute.memory import Device
 from replens.core.errors import InputError
-from replens.probes.inputs import Matrix, checked_groups, checked_numbers, training_rows
+from replens.probes.inputs import checked_groups, checked_numbers, training_rows
 from replens.probes.selection import Scoring, squared_error_trial
 from replens.probes.sweep import Sweep
 
@@ -31,7 +32,7 @@ class MultilabelProbe(Sweep):
         self,
         C: float | Sequence[float] | None = None,
         scoring: Scoring | None = None,
-        device: str | torch.device | None = None,
+        device: Device = None,
         random_state: int = 0,
     ) -> None:
         self.C = C

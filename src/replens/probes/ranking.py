@@ -7,7 +7,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import BLOCK_BYTES, as_tensor
+from replens.compute.blocks import as_tensor
+from replens.compute.memory import BLOCK_BYTES
 
 
 def ranked(probe: Any, X: Any, depth: int = 5) -> np.ndarray:

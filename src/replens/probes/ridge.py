@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from replens.compute.blocks import as_tensor
+from replens.compute.blocks import Matrix, as_tensor
 from replens.compute.design import Standardised
-from replens.compute.device import pick_device
+from replens.compute.memory import Device, backing_off, solver_device
 from replens.compute.ridge import Ridge
 from replens.compute.splits import stratified_sample
 from replens.probes.affine import Affine
-from replens.probes.inputs import Matrix, candidates, checked_groups, checked_numbers, checked_seed, training_rows
+from replens.probes.inputs import candidates, checked_groups, checked_numbers, checked_seed, positive, training_rows
 from replens.probes.selection import Scoring, choose, squared_error_trial, unvalidated
 
 DEFAULT_ALPHAS = (0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4, 1e5, 1e6)
@@ -45,7 +44,7 @@ class RidgeProbe(MultiOutputMixin, RegressorMixin, Affine):
         self,
         alpha: float | Sequence[float] | None = None,
         scoring: Scoring | None = None,
-        device: str | torch.device | None = None,
+        device: Device = None,
         random_state: int = 0,
     ) -> None:
         self.alpha = alpha
@@ -53,10 +52,11 @@ class RidgeProbe(MultiOutputMixin, RegressorMixin, Affine):
         self.device = device
         self.random_state = random_state
 
+    @backing_off
     def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from features and a number, or a row of numbers, for each image."""
-        alphas = candidates("alpha", DEFAULT_ALPHAS if self.alpha is None else self.alpha)
-        seed, device = checked_seed(self.random_state), pick_device(self.device)
+        alphas = candidates("alpha", DEFAULT_ALPHAS if self.alpha is None else self.alpha, positive)
+        seed, device = checked_seed(self.random_state), solver_device(self.device)
         x = Standardised(training_rows(self, X), device)
         numbers, group_codes = checked_numbers(y, x.shape[0]), checked_groups(groups, x.shape[0])
         mean = numbers.mean(0)

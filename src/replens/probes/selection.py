@@ -1,5 +1,6 @@
 """Choosing k, C or alpha from outputs on held-out training images."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ def choose(trials: Sequence[Trial]) -> int:
 
     On few images a score such as accuracy ties, or turns on the luck of one image. A NaN score rules out nothing.
     """
-    best = max(trials, key=lambda trial: (np.nan_to_num(trial.value, nan=-np.inf), -trial.loss))
+    best = max(trials, key=lambda trial: (-math.inf if math.isnan(trial.value) else trial.value, -trial.loss))
     close = []
     for position, trial in enumerate(trials):
         error = np.linalg.norm(best.influence - trial.influence) / len(trial.influence)

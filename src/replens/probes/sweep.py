@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from replens.compute.design import Design
-from replens.compute.device import pick_device
 from replens.compute.logistic import Logistic
+from replens.compute.memory import backing_off, solver_device
 from replens.compute.splits import stratified_folds, stratified_sample
 from replens.core.features import Rows
 from replens.probes.affine import Affine
-from replens.probes.inputs import candidates, checked_seed
+from replens.probes.inputs import candidates, checked_seed, positive
 from replens.probes.selection import VALIDATION_ROWS, Trial, can_validate, choose, unvalidated
 
 DEFAULT_CS = (1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 10.0, 100.0)
@@ -29,12 +29,13 @@ class Sweep(Affine):
     C: float | Sequence[float] | None
     random_state: int
 
+    @backing_off
     def _fit(
         self, x: Rows, targets: np.ndarray, strata: np.ndarray, groups: np.ndarray, weights: np.ndarray, judge: Judge
     ) -> None:
-        strengths = candidates("C", DEFAULT_CS if self.C is None else self.C)
+        strengths = candidates("C", DEFAULT_CS if self.C is None else self.C, positive)
         seed = checked_seed(self.random_state)
-        design = Design(x, pick_device(self.device))
+        design = Design(x, solver_device(self.device))
         self.C_ = min(strengths, key=lambda strength: abs(math.log(strength)))
         self.cv_score_ = math.nan
         self.held_out_: tuple[np.ndarray, np.ndarray] | None = None
@@ -42,9 +43,10 @@ class Sweep(Affine):
         if self.C is None or np.ndim(self.C):
             sample, folds = _inner_folds(strata, groups, seed)
             if can_validate(strata[sample], folds):
-                held_out = folds == np.arange(_folds_needed(folds, groups[sample]))[:, None]
-                inner = Logistic(design, targets, sample, ~held_out * weights[sample])
-                start = self._tune(inner, held_out, sample, targets, strengths, judge)
+                fits = _folds_needed(folds, groups[sample])
+                inner = Logistic(design, targets, sample, (folds != np.arange(fits)[:, None]) * weights[sample])
+                rows = sample[folds < fits]
+                start = self._tune(inner, folds, rows, strengths, partial(judge, targets[rows]))
             else:
                 self.notes_.append(unvalidated("C", self.C_))
         problem = Logistic(design, targets, None, weights[None])
@@ -57,23 +59,17 @@ class Sweep(Affine):
     def _tune(
         self,
         inner: Logistic,
-        held_out: np.ndarray,
-        sample: np.ndarray,
-        targets: np.ndarray,
+        folds: np.ndarray,
+        rows: np.ndarray,
         strengths: list[float],
-        judge: Judge,
+        judge: Callable[[np.ndarray], Trial],
     ) -> Tensor:
-        """Set `C_`, `cv_score_` and `held_out_`, and return weights from which the final fit can start."""
-        places = [np.flatnonzero(fold) for fold in held_out]
-        order = np.argsort(np.concatenate(places))
-        rows = sample[held_out.any(0)]
+        """Set `C_`, `cv_score_` and `held_out_`, and return a solution from which the final fit can start."""
         trials, outputs, starts = [], [], []
-        for weights in inner.path(strengths):
-            logits = torch.cat([inner.logits(*fit) for fit in zip(weights, places, strict=True)])
-            chances = logits.softmax(1) if targets.ndim == 1 else logits.sigmoid()
-            outputs.append(chances.cpu().numpy()[order])
-            trials.append(judge(targets[rows], outputs[-1]))
-            starts.append(weights.mean(0, keepdim=True))
+        for solution in inner.path(strengths):
+            outputs.append(inner.held_out(solution, folds))
+            trials.append(judge(outputs[-1]))
+            starts.append(solution.mean(0, keepdim=True))
             if self.C is None and _overfitting(trials):
                 break
         best = choose(trials)
