@@ -110,7 +110,7 @@ def test_an_unwritable_folder_is_refused_before_any_work(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="Nothing can be written"):
         check_writable(tmp_path / "link/out")
     # Permissions do not bind the superuser, who often runs the tests.
-    monkeypatch.setattr("tempfile.TemporaryFile", Mock(side_effect=PermissionError(13, "Permission denied")))
+    monkeypatch.setattr("pathlib.Path.touch", Mock(side_effect=PermissionError(13, "Permission denied")))
     with pytest.raises(InputError, match="Permission denied"):
         check_writable(tmp_path / "new/out")
     assert not (tmp_path / "new").exists()

@@ -16,7 +16,7 @@ def shown(monkeypatch, encoding, terminal, width=80):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", -1)
     monkeypatch.setattr(progress, "_console", Console(file=file, force_terminal=terminal, width=width, soft_wrap=True))
     progress.say(TITLE[:4])
-    with progress.progress(TITLE, 1_281_167) as advance:
+    with progress.progress(TITLE, 3), progress.progress(TITLE, 1_281_167) as advance:
         advance(1_000_000)
         advance(1_000)
     file.seek(0)

@@ -1,11 +1,17 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import replens
 from replens.extraction import Decoded, FeatureCache, Inputs, Need, Stream, extract_features, fill
@@ -76,3 +82,19 @@ def test_canvas_inputs_give_the_features_of_the_unaltered_canvas(framing, own):
     fill(CPU, data, wanted)
     np.testing.assert_allclose(*map(CPU.read, wanted), atol=1e-6)
     assert (not chosen.views) == (own == Preprocessing.standard(32))
+
+
+@pytest.mark.slow
+def test_tiles_show_the_lesions_that_a_crop_cuts_off(shared):
+    """The reference values are those of ../shared/data/README.md."""
+    table = pd.read_csv(shared / "coffee/labels.csv").dropna(subset="lesion_percent")
+    leaves = replens.load_dataset([shared / "coffee" / name for name in table.iloc[:, 0]])
+    model, scores = replens.load_model("resnet18.tv_in1k", image_size=128), {}
+    for framing in ("crop", "tiles"):
+        features = extract_features(model, replace(leaves, framing=framing), "", CPU)[:]
+        ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-1, 5, 13)))
+        predicted = cross_val_predict(
+            ridge, features, table["lesion_percent"], cv=KFold(5, shuffle=True, random_state=0)
+        )
+        scores[framing] = r2_score(table["lesion_percent"], predicted)
+    assert scores == pytest.approx({"crop": 0.49, "tiles": 0.63}, abs=0.04)

@@ -1,4 +1,4 @@
-"""Tuning the memory allocator, for a process that replens owns."""
+"""Keeping the memory of one batch for the next. glibc would hand it back to the system, and fault it in again."""
 
 import ctypes
 import platform
@@ -8,10 +8,7 @@ _SETTINGS = {-1: 256 << 20, -2: 64 << 20, -3: 32 << 20}
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each batch's memory back to the system, only to fault it in again for the next.
-
-    This lasts as long as the process, so the command calls it and the library does not.
-    """
+    """Set glibc's limits. They last as long as the process, so the command calls this and the library does not."""
     if platform.libc_ver()[0] == "glibc":
         for setting, size in _SETTINGS.items():
             ctypes.CDLL(None).mallopt(setting, size)

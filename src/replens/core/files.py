@@ -1,7 +1,6 @@
 """Where the cache lives, and how a file appears whole or not at all."""
 
 import os
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,8 +27,10 @@ def mark_used(path: Path) -> None:
 def check_can_create(folder: Path) -> None:
     """Refuse a folder in which no file could be made. It need not exist yet, and is not created."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    trial = _scratch_in(nearest)
     try:
-        tempfile.TemporaryFile(dir=nearest).close()
+        trial.touch()
+        trial.unlink()
     except OSError as error:
         cause = f"{nearest} is a file" if os.path.isfile(nearest) else f"{nearest}: {error.strerror}"  # noqa: PTH113
         raise InputError(f"Nothing can be written in {folder} ({cause}). Choose another --out (out=).") from None
@@ -39,12 +40,16 @@ def check_can_create(folder: Path) -> None:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    scratch = _scratch_in(path.parent)
     try:
         yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _scratch_in(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex}{PARTIAL}"
 
 
 def is_inside(name: str) -> bool:

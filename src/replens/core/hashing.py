@@ -17,8 +17,8 @@ def fingerprint(*parts: object) -> str:
 def code_fingerprint(part: str = "") -> str:
     """A key for this copy of replens, or for one of its folders or files."""
     root = Path(__file__).parents[1] / part
-    files = sorted(path for path in [root, *root.rglob("*.*")] if path.suffix != ".pyc" and path.is_file())
-    return fingerprint([digest(path.read_bytes()) for path in files])
+    files = sorted(path for path in [root, *root.rglob("[!.]*")] if path.parent.name != "__pycache__")
+    return fingerprint([digest(path.read_bytes()) for path in files if path.is_file()])
 
 
 def digest(data: bytes | memoryview) -> int:

@@ -13,9 +13,10 @@ from rich.text import Text
 from replens.core.ranks import launch
 
 _SECONDS_BETWEEN_LINES = 20
-_BAR_WIDTH = 16
+_BAR_WIDTH = 10
 _announced: list[str] = []
 """The last task that a log was told of. Many short ones in a row get one line."""
+_showing: list[Progress] = []
 _console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
@@ -32,14 +33,23 @@ def progress(description: str, total: int, least: int = 1) -> Iterator[Callable[
         yield lambda steps: None
     elif _console.is_terminal or _console.is_jupyter:
         with _bar() as bar:
-            task = bar.add_task(_shortened(description, total), total=total)
-            yield lambda steps: bar.advance(task, steps)
+            task = bar.add_task(_shortened(description), total=total)
+            try:
+                yield lambda steps: bar.advance(task, steps)
+            finally:
+                bar.refresh()
+                bar.remove_task(task)
     else:
         yield _log(description, total)
 
 
-def _bar() -> Progress:
-    return Progress(
+@contextmanager
+def _bar() -> Iterator[Progress]:
+    """A console has one live display, so a task within another gets a line of the same one."""
+    if _showing:
+        yield _showing[0]
+        return
+    bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(_BAR_WIDTH),
         TextColumn("{task.completed:,}/{task.total:,}"),
@@ -49,11 +59,17 @@ def _bar() -> Progress:
         transient=True,
         refresh_per_second=2,
     )
+    _showing.append(bar)
+    try:
+        with bar:
+            yield bar
+    finally:
+        _showing.clear()
 
 
-def _shortened(description: str, total: int) -> str:
+def _shortened(description: str) -> str:
     """The description gives way, so that the count and the time left always fit on the line."""
-    room = max(4, _console.width - _BAR_WIDTH - len(f"  {total:,}/{total:,} 00:00:00 left"))
+    room = max(4, _console.width - _BAR_WIDTH - len("  99,999,999/99,999,999 00:00:00 left"))
     text = Text(_printable(description))
     if text.cell_len > room:
         text.truncate(room - 3, overflow="crop")

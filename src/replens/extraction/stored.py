@@ -15,7 +15,7 @@ _ROW_NUMBER = re.compile(r"(\w+/)?\d+")
 def matched(features: Features, dataset: Dataset, rows: np.ndarray) -> Features:
     """The features of these rows, by id. They are refused if their content keys or labels show other images."""
     found = features.select(dataset.ids[rows])
-    if found.digests is not None:
+    if found.digests is not None and found.digests.dtype == np.uint64:
         other = found.digests != dataset.digests[rows]
         evidence = "They were extracted from other images"
     else:

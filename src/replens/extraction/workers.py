@@ -17,6 +17,8 @@ from replens.extraction.processes import FeedingProcess, can_fork
 T = TypeVar("T")
 _FORKED_INPUTS = 1000
 """Fewer inputs than this do not repay starting processes."""
+_LARGE_BLOCK = 31 << 20
+"""Once a block has been freed, glibc reuses smaller ones without faulting them in again. It learns up to 32 MiB."""
 
 
 def worker_count(device: torch.device) -> int:
@@ -49,6 +51,7 @@ def run_chunks(
         finally:
             idle.put(source)
 
+    np.empty(_LARGE_BLOCK, np.uint8)
     with ExitStack() as cleanup:
         if workers > 1 and inputs >= _FORKED_INPUTS and can_fork():
             feeder.warm_up()
