@@ -46,7 +46,7 @@ def test_a_name_downloads_once(flowers, cache):
     files, requests = flowers
     assert len(load_dataset("flowers102")) == len(load_dataset("flowers102")) == 9
     assert requests == list(files)
-    assert list((cache / "datasets").iterdir()) == [cache / "datasets/flowers102"]
+    assert list((cache / "datasets").glob("[!.]*")) == [cache / "datasets/flowers102"]
 
 
 def test_a_failed_download_leaves_no_dataset_and_is_resumed(flowers, cache):

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pandas as pd
 
 _NO_VALUE = {"", "?", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NAN", "<NA>", "NaT", "\\N"}
-_SPREADSHEET_ERRORS = {"#N/A", "#NA", "#NULL!", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}
+_NO_VALUE |= {"#N/A", "#NA", "#NULL!", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}
 _NO_NUMBER = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "na", "n.a.", "none", "missing", "inf", "-inf"}
 # `007` and `24e71` are codes, not numbers.
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]\d{1,3})?")
@@ -20,8 +20,8 @@ def is_number(text: str) -> bool:
 
 def categories(column: pd.Series) -> pd.Series:
     """A text column with one spelling for each value, and with words such as `NA` missing."""
-    typed = {cell: cell.strip() for cell in column.dropna().unique().tolist()}
-    given = {cell: text for cell, text in typed.items() if text not in _NO_VALUE and text not in _SPREADSHEET_ERRORS}
+    cells = column.dropna().unique().tolist()
+    given = {cell: cell.strip() for cell in cells if cell.strip() not in _NO_VALUE}
     numbers = {cell: _shortest(text) for cell, text in given.items() if is_number(text)}
     words = [text for cell, text in given.items() if cell not in numbers]
     if len(set(numbers.values())) > 1 and all(word.lower() in _NO_NUMBER for word in words):
@@ -46,6 +46,8 @@ def in_one_case(column: pd.Series) -> pd.Series:
 
 def respelt(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
     """The column with each cell replaced by its spelling, and missing where it has none."""
+    if list(spellings) == list(spellings.values()) and len(spellings) == column.nunique():
+        return column
     result = column.map(spellings)
     return result.astype(str).where(result.notna())
 

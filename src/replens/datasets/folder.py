@@ -22,7 +22,7 @@ from replens.datasets.levels import Levels, read_levels
 from replens.datasets.masks import remove_masks
 from replens.datasets.matching import FileIndex
 from replens.datasets.table import free_name, make_dataset
-from replens.datasets.tree import Contents, is_image, is_output, printable, scan
+from replens.datasets.tree import Contents, is_image, is_output, printable, printable_ids, scan
 
 
 @registry.datasets.register("image", general=True, recognise=lambda path: is_image(path.name) and path.is_file())
@@ -49,14 +49,13 @@ def folder(
         found = read_tables(path, beside, FileIndex(top, contents), image_column)
     if image_column and not found:
         raise InputError(f"No table in {path} has a column {image_column!r} that names its images.")
-    table, listed = levels.table, pd.DataFrame()
+    table, listed = levels.table.assign(id=printable_ids(levels.files)), pd.DataFrame()
     if found:
-        listed = combine(found, levels.files, has_split_folders=table["split"].notna().any())
+        listed = combine(found, table["id"], has_split_folders=table["split"].notna().any())
         table = _side_by_side(table, listed)
-    elif table.columns.tolist() == [FOLDER_COLUMN, "split", "label"] and levels.label_source:
+    elif table.columns.tolist() == [FOLDER_COLUMN, "split", "label", "id"] and levels.label_source:
         table = table.drop(columns=FOLDER_COLUMN)
     names = levels.files
-    table["id"] = names if "".join(names).isascii() else [printable(name) for name in names]
     outside = table["split"].isna()
     if table["split"].nunique() > 1 and outside.any():
         homes = {"".join(name.partition("/")[:2]) for name in table["id"][outside]}
@@ -147,7 +146,7 @@ def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: st
 
 
 def _rivals(table: pd.DataFrame, candidates: list[str], by_folder: pd.Series) -> list[str]:
-    """The columns that might be the label rather than the folders: most images have one, and classes mix in a folder."""
+    """The columns that might be the label rather than the folders."""
     full = [name for name in candidates if table[name].count() > len(table) / 2]
     if any(same_classes(table[name], by_folder) for name in full):
         return []

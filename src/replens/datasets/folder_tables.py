@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from replens.core.cells import categories
 from replens.core.errors import InputError, listing
@@ -56,7 +58,7 @@ def read_tables(folder: Path, contents: Contents, files: FileIndex, image_column
     return [table for table in tables if len(table.rows) > largest / 2 or not _may_list_classes(table)]
 
 
-def combine(tables: list[Table], images: list[str], has_split_folders: bool) -> pd.DataFrame:
+def combine(tables: list[Table], images: pd.Series, has_split_folders: bool) -> pd.DataFrame:
     """One row for each image, with the columns of all the tables. The names of split lists give the split."""
     stems = {table.stem for table in tables if split_in(table.stem) and "split" not in table.rows}
     if "train" in map(plain, stems):
@@ -66,12 +68,12 @@ def combine(tables: list[Table], images: list[str], has_split_folders: bool) -> 
         splits = {}
     else:
         splits = dict(one_for_each_split(sorted(stems), "lists"))
-    index = pd.Index(images, dtype=object)
     columns: dict[str, pd.Series] = {}
     for table in tables:
         rows = _with_every_class(table, tables)
         rows = rows.assign(split=splits[table.stem]) if table.stem in splits else rows
-        for name, column in rows.reindex(index).reset_index(drop=True).items():
+        positions = pc.index_in(pa.array(images), pa.array(rows.index)).fill_null(-1).to_numpy()
+        for name, column in rows.reset_index(drop=True).reindex(positions).reset_index(drop=True).items():
             columns[name] = _merged(columns[name], column, table, images) if name in columns else column
     if splits and "train" not in splits.values() and not has_split_folders:
         columns["split"] = columns["split"].fillna("train")
@@ -87,7 +89,7 @@ def _with_every_class(table: Table, tables: list[Table]) -> pd.DataFrame:
     return table.rows.reindex(columns=names, fill_value="0")
 
 
-def _merged(old: pd.Series, new: pd.Series, table: Table, images: list[str]) -> pd.Series:
+def _merged(old: pd.Series, new: pd.Series, table: Table, images: pd.Series) -> pd.Series:
     both = old.notna() & new.notna()
     meanings = categories(pd.concat([old[both], new[both]])).fillna("").to_numpy().reshape(2, -1)
     differing = both.index[both][meanings[0] != meanings[1]]
@@ -150,7 +152,7 @@ def _read(folder: Path, name: str, files: FileIndex, image_column: str | None) -
     rows, images, missing = join(frame, column, files, home, split)
     if not images:
         return None
-    return Table(name, rows.drop(columns=column).set_axis(pd.Index(images, dtype=object)), missing)
+    return Table(name, rows.drop(columns=column).set_index("id"), missing)
 
 
 def _may_list_classes(table: Table) -> bool:

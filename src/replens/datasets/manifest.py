@@ -1,8 +1,12 @@
 """A table that lists images, with labels and any further columns."""
 
+from itertools import compress
 from pathlib import Path
+from typing import cast
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from replens.core import registry
 from replens.core.dataset import Dataset
@@ -14,7 +18,7 @@ from replens.datasets.names import places, plain, shown, vocabulary
 from replens.datasets.splits import one_for_each_split, split_in
 from replens.datasets.spreadsheet import read_table
 from replens.datasets.table import PATH_NAMES, as_text, columns_called, make_dataset, standard_columns
-from replens.datasets.tree import TABLE_SUFFIXES, is_image, printable, scan
+from replens.datasets.tree import TABLE_SUFFIXES, is_image, printable_ids, scan
 
 _TABLE_FOLDERS = vocabulary("meta metadata annotations annotation labels lists splits csv csvs tables manifests")
 _SAMPLE = 200
@@ -60,12 +64,11 @@ def _dataset(
             "Give the folder that holds them with --root (root=)."
         )
     notes = []
-    ids = names if "".join(names).isascii() else [printable(name) for name in names]
-    if "split" not in rows:
-        rows = rows.assign(split=_splits_of_folders(ids))
-        if rows["split"].notna().any():
-            notes.append("The split is that of the folders in which the images lie.")
-    return make_dataset(rows.assign(id=ids), FileImages(files.root, names), missing=missing, notes=notes)
+    splits = None if "split" in rows else _splits_of_folders(names)
+    if splits:
+        rows = rows.assign(split=splits)
+        notes.append("The split is that of the folders in which the images lie.")
+    return make_dataset(rows, FileImages(files.root, names), missing=missing, notes=notes)
 
 
 def find_image_column(
@@ -109,26 +112,27 @@ def columns_named(frame: pd.DataFrame, name: str) -> list[str]:
 def join(
     frame: pd.DataFrame, column: str, files: FileIndex, home: str, split: str | None
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
-    """The rows whose image is on disk, the file of each, and the cells that name no file."""
+    """The rows whose image is on disk, with their `id`; the file of each, and the cells that name no file."""
     cells = as_text(frame[column])
     if cells.hasnans:
         raise InputError(f"The table has no {shown(column)} on {places(cells.isna())}. Fill it in, or delete the row.")
     matches = files.find(cells.tolist(), home, split)
-    if tuple in set(map(type, matches)):
-        rows = frame.astype(str).to_numpy().tolist()
-        matches = [_settled(match, row, cell) for match, row, cell in zip(matches, rows, cells, strict=True)]
-    names = [match for match in matches if isinstance(match, str)]
     missing = []
-    if len(names) < len(matches):
-        is_found = pd.notna(pd.Series(matches, dtype=object)).to_numpy()
+    if infer_dtype(matches, skipna=False) != "string":
+        if tuple in set(map(type, matches)):
+            rows = frame.astype(str).to_numpy().tolist()
+            matches = [_settled(match, row, cell) for match, row, cell in zip(matches, rows, cells, strict=True)]
+        is_found = np.array([match is not None for match in matches], bool)
         frame, missing = frame[is_found], [cell.replace("\\", "/") for cell in cells[~is_found]]
-    if len(set(names)) < len(names):
-        is_new = ~frame.astype(str).assign(**{column: names}).duplicated().to_numpy()
-        frame, kept = frame[is_new], pd.Series(names)[is_new]
-        if not kept.is_unique:
-            repeated = listing(kept[kept.duplicated()].unique())
+        matches = list(filter(None, matches))
+    names = cast(list[str], matches)
+    frame = frame.assign(id=printable_ids(names))
+    if frame["id"].nunique() < len(frame):
+        is_new = ~frame.drop(columns=column).astype(str).duplicated().to_numpy()
+        frame, names = frame[is_new], list(compress(names, is_new))
+        if not frame["id"].is_unique:
+            repeated = listing(frame["id"][frame["id"].duplicated()].unique())
             raise InputError(f"Some images are listed more than once: {repeated}. Keep one row for each image.")
-        names = kept.tolist()
     return frame, names, missing
 
 

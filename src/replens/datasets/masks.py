@@ -1,5 +1,6 @@
 """Telling segmentation masks from the images that they describe."""
 
+import os
 import re
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from replens.datasets.names import says_storage, vocabulary, words
 from replens.datasets.splits import split_in
 from replens.datasets.tree import Tree, stem
 
-_MARKS = "mask", "seg", "trimap", "gt", "label", "anno", "truth", "superpixel", "matte"
+_MARKS = b"mask", b"seg", b"trimap", b"gt", b"label", b"anno", b"truth", b"superpixel", b"matte"
 _MASK_WORDS = vocabulary(
     "mask masks seg segs segm segmentation segmentations segmask segmap trimap trimaps gt groundtruth truth label "
     "labels anno annot annotation annotations superpixels matte mattes"
@@ -51,9 +52,9 @@ def _key(file: str) -> str:
 
 def _named_masks(files: list[str]) -> set[str]:
     """Files such as `12_mask.png` and `12_mask_2.png` beside `12.png`."""
-    start = files[0].rfind("/") + 1 if files else 0
-    names = "".join([file[start:] for file in files]).lower()
-    if not any(mark in names for mark in _MARKS):
+    folder = files[0][: files[0].rfind("/") + 1] if files else ""
+    letters = os.fsencode("".join(files).replace(folder, "")).translate(None, b"0123456789_-.").lower()
+    if not any(mark in letters for mark in _MARKS):
         return set()
     marked = {file for file in files if says_mask(stem(file))}
     images = {_key(file) for file in files if file not in marked}

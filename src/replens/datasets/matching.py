@@ -2,15 +2,17 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from replens.datasets.masks import remove_masks
 from replens.datasets.splits import split_in
-from replens.datasets.tree import TABLE_SUFFIXES, Tree, entries, is_image, scan, stem
+from replens.datasets.tree import TABLE_SUFFIXES, Tree, is_image, scan, stem
 
 # A file, the several files that fit equally well, or nothing.
 Match = str | tuple[str, ...] | None
@@ -20,17 +22,32 @@ _SIDECARS = (*TABLE_SUFFIXES, ".xml", ".xmp", ".npy", ".mat")
 class Candidates:
     """Some files, looked up by name; then by name without the suffix; then whatever the case and leading zeros."""
 
-    def __init__(self, files: list[str]) -> None:
-        self._files = files
+    def __init__(self, folders: list[list[str]]) -> None:
+        self._folders = [files for files in folders if files]
+        self._files = list(chain.from_iterable(folders))
 
     def find(self, names: list[str]) -> list[Match]:
         found = list(map((self._by_name if is_image(names[0]) else self._by_stem).get, names))
         if all(found) or not self._files:
             return found
-        found = [match or self._by_name.get(name) for match, name in zip(found, names, strict=True)]
         taken = set(found)  # a missing 007.png is not the 7.png of another row
-        loose = (self._by_loose.get(_loose(name)) for name in names)
-        return [match or (None if other in taken else other) for match, other in zip(found, loose, strict=True)]
+        rows = [row for row, match in enumerate(found) if match is None]
+        for row, key in zip(rows, _loose([stem(names[row]) for row in rows]), strict=True):
+            match = ("." in names[row] and self._by_name.get(names[row])) or self._by_loose.get(key)
+            found[row] = None if match in taken else match
+        return found
+
+    @cached_property
+    def _stems(self) -> list[str]:
+        stems = []
+        for files in self._folders:
+            start, suffix = files[0].rfind("/") + 1, posixpath.splitext(files[0])[1]
+            if suffix and "\0".join([*files, ""]).count(suffix + "\0") == len(files):
+                end = -len(suffix)
+                stems += [file[start:end] for file in files]
+            else:
+                stems += map(stem, files)
+        return stems
 
     @cached_property
     def _by_name(self) -> dict[str, Match]:
@@ -38,11 +55,12 @@ class Candidates:
 
     @cached_property
     def _by_stem(self) -> dict[str, Match]:
-        return self._keyed([file[file.rfind("/") + 1 : file.rfind(".")] for file in self._files])
+        return self._keyed(self._stems)
 
     @cached_property
     def _by_loose(self) -> dict[str, Match]:
-        return self._keyed([_loose(file) for file in self._files])
+        keys = _loose(self._stems)
+        return self._by_stem if keys == self._stems else self._keyed(keys)
 
     def _keyed(self, keys: list[str]) -> dict[str, Match]:
         keyed: dict[str, Match] = dict(zip(keys, self._files, strict=True))
@@ -63,18 +81,21 @@ class FileIndex:
         self._listed: dict[str, Candidates] = {}
         self._searched: dict[tuple[str, str], Candidates] = {}
 
-    def find(self, cells: Sequence[str], home: str = "", split: str | None = None) -> list[Match]:
+    def find(self, cells: list[str], home: str = "", split: str | None = None) -> list[Match]:
         """The file that each cell names, for a table that lies in the folder `home` and describes `split`."""
         text = "".join(cells)
-        if cells and "/" not in text and "\\" not in text:
-            return self._find_in("", list(cells), home, split)[0]
-        rows, names = defaultdict(list), []
-        for row, cell in enumerate(cells):
-            folder, _, name = cell.replace("\\", "/").rpartition("/")
-            rows[folder].append(row)
-            names.append(name)
-        results = {folder: self._find_in(folder, [names[row] for row in rows[folder]], home, split) for folder in rows}
-        return _closest(results, rows, len(cells))
+        if "\\" in text:
+            cells = [cell.replace("\\", "/") for cell in cells]
+        elif cells and "/" not in text:
+            return self._find_in("", cells, home, split)[0]
+        folders, names = [], defaultdict(list)
+        for cell in cells:
+            folder, _, name = cell.rpartition("/")
+            folders.append(folder)
+            names[folder].append(name)
+        found = _closest({folder: self._find_in(folder, names[folder], home, split) for folder in names})
+        in_turn = {folder: iter(matches) for folder, matches in found.items()}
+        return [next(in_turn[folder]) for folder in folders]
 
     def names_a_file(self, cell: str, home: str = "") -> bool:
         return self.find([cell], home)[0] is not None
@@ -101,7 +122,7 @@ class FileIndex:
         for scope in [*filter(None, [home, split]), ""]:
             if (tail, scope) not in self._searched:
                 folders = [path for path in self._tails.get(tail, []) if _is_in(path, scope)]
-                self._searched[tail, scope] = Candidates([file for path in folders for file in self._folders[path]])
+                self._searched[tail, scope] = Candidates([self._folders[path] for path in folders])
             yield self._searched[tail, scope], len(levels)
 
     def _from_root(self, folder: str) -> str:
@@ -115,11 +136,8 @@ class FileIndex:
             if self._tree is not None:
                 files = self._folders.get(folder, [])
             else:
-                try:
-                    files = [folder + entry.name for entry in entries(self.root / folder) if _may_be_image(entry)]
-                except (OSError, ValueError):
-                    files = []
-            self._listed[folder] = Candidates(files)
+                files = [folder + name for name in _files_in(self.root / folder)]
+            self._listed[folder] = Candidates([files])
         return self._listed[folder]
 
     @cached_property
@@ -142,23 +160,27 @@ class FileIndex:
         return dict(tails)
 
 
-def _closest(results: dict[str, tuple[list[Match], int]], rows: dict[str, list[int]], count: int) -> list[Match]:
-    """Every row's match. A folder that is gone must not borrow the files of another that has the same file names."""
-    matches: list[Match] = [None] * count
+def _closest(results: dict[str, tuple[list[Match], int]]) -> dict[str, list[Match]]:
+    """Each folder's matches. One that is gone must not borrow the files of another that has the same file names."""
     depths = {depth for found, depth in results.values() if any(found)}
+    matches = {folder: found for folder, (found, _) in results.items()}
     taken: set[Match] = set()
-    for depth in sorted(depths, reverse=True):
-        for folder, (found, own_depth) in results.items():
-            is_gone = depth == 0 and len(depths) > 1 and folder != ""
-            if own_depth == depth and not (is_gone and taken.intersection(found)):
-                for row, match in zip(rows[folder], found, strict=True):
-                    matches[row] = None if match in taken else match
-        taken = set(matches) - {None} if len(depths) > 1 else taken
+    for depth in sorted(depths, reverse=True) if len(depths) > 1 else ():
+        folders = [folder for folder in results if results[folder][1] == depth]
+        for folder in folders:
+            is_gone = depth == 0 and folder != "" and not taken.isdisjoint(matches[folder])
+            matches[folder] = [None if is_gone or match in taken else match for match in matches[folder]]
+        taken.update(*(filter(None, matches[folder]) for folder in folders))
     return matches
 
 
-def _may_be_image(entry: os.DirEntry[str]) -> bool:
-    return entry.is_file() and not entry.name.lower().endswith(_SIDECARS)
+def _files_in(folder: Path) -> list[str]:
+    """Under any suffix but a sidecar's, since a table that lists a file says that it is an image."""
+    try:
+        with os.scandir(folder) as listed:
+            return [entry.name for entry in listed if entry.is_file() and not entry.name.endswith(_SIDECARS)]
+    except (OSError, ValueError):
+        return []
 
 
 def _is_in(folder: str, scope: str) -> bool:
@@ -173,8 +195,6 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
 
-def _loose(name: str) -> str:
-    """A spreadsheet turns the id 007 into 7 or 7.0."""
-    key = _folded(stem(name))
-    number = key.removesuffix(".0")
-    return number.lstrip("0") or "0" if number.isdigit() else key
+def _loose(stems: list[str]) -> list[str]:
+    """Each in lower case, and as a plain number if it is one: a spreadsheet turns the id 007 into 7 or 7.0."""
+    return re.sub(r"/0*(\d+)(\.0)?(?=/)", r"/\1", _folded(f"/{'/'.join(stems)}/")).split("/")[1:-1]

@@ -79,6 +79,8 @@ def free_name(frame: pd.DataFrame, name: str) -> str:
 def as_text(column: pd.Series) -> pd.Series:
     """Each value as text: a number in full, and a list as JSON."""
     given = column.notna()
+    if not given.any():
+        return pd.Series("", column.index).where(given)
     if column.dtype.kind == "f" and (column[given].abs() < 2**53).all() and (column[given] % 1 == 0).all():
         column = column.astype("Int64")  # a gap turns a column of whole numbers into floats
     elif column.dtype == object and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer"):

@@ -49,10 +49,18 @@ def scan(root: Path, prefix: str = "") -> Contents:
 
 def _fill(tree: Tree, found: Contents, real: str, prefix: str, above: tuple[str, ...]) -> None:
     folders = {}
-    for entry in entries(real):
-        if entry.name.lower().endswith(SUFFIXES) and entry.is_file():
-            tree.files.append(prefix + entry.name)
-        elif entry.is_dir():
+    with os.scandir(real) as listed:
+        others = []
+        for entry in listed:
+            name = entry.name
+            if name[0] == "." or name in _LITTER:
+                continue
+            if name.lower().endswith(SUFFIXES) and entry.is_file():
+                tree.files.append(prefix + name)
+            else:
+                others.append(entry)
+    for entry in others:
+        if entry.is_dir():
             folders[entry.name] = os.path.realpath(entry) if entry.is_symlink() else entry.path
         elif not entry.is_file():
             found.missing.append(prefix + entry.name)
@@ -93,6 +101,10 @@ def _is_image_without_suffix(entry: os.DirEntry[str]) -> bool:
 def printable(name: str) -> str:
     """A file name as text, which its bytes need not be."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def printable_ids(names: list[str]) -> list[str]:
+    return names if "".join(names).isascii() else [printable(name) for name in names]
 
 
 def stem(path: str) -> str:
