@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from replens.core.errors import InputError
-from replens.datasets import load_dataset
+from replens.datasets import load_dataset, load_images
 from tests.datasets.layouts import picture, save, write_lines
 
 CLEAN = "path,label,split,patient\nimg/0.png,007,train,1\nimg/1.png,7,train,01\nimg/é.png,Na,test,crème\n"
@@ -212,3 +212,10 @@ def test_a_workbook(load, tmp_path):
 
 def test_decimal_commas(load):
     assert list(load("path;dose\nimg/0.png;0,5\nimg/1.png;12\n", label="dose").table["label"]) == ["0.5", "12"]
+
+
+def test_images_alone_are_read_whatever_the_other_columns_hold(load, tmp_path):
+    (tmp_path / "m.csv").write_text("id,label,split,patient\n0,a,fold3,p\n0,b,,\n,c,,\n1,a,train,p\n")
+    for data in load_images(tmp_path / "m.csv"), load_images(pd.read_csv(tmp_path / "m.csv"), root=tmp_path):
+        assert list(data.ids) == ["img/0.png", "img/1.png"]
+        assert data.images.open(1).tobytes() == picture(1).tobytes()

@@ -14,8 +14,8 @@ from replens.core.cells import categories
 from replens.core.errors import InputError, listing
 from replens.datasets.groups import source_rank
 from replens.datasets.labels import is_label_name
-from replens.datasets.manifest import columns_named, find_image_column, join
-from replens.datasets.matching import FileIndex
+from replens.datasets.manifest import columns_named, find_image_column, join, once_each
+from replens.datasets.matching import FileIndex, Place
 from replens.datasets.names import plain, says_storage, vocabulary, words
 from replens.datasets.splits import one_for_each_split, split_in
 from replens.datasets.spreadsheet import read_table
@@ -134,22 +134,24 @@ def _read(folder: Path, name: str, files: FileIndex, image_column: str | None) -
     path = PurePosixPath(name)
     home = name.removesuffix(path.name) if folder == files.root else ""
     split = next(filter(None, map(split_in, [path.stem, *path.parent.parts[::-1]])), None)
-    if path.suffix.lower() in (".txt", ".json") and not split_in(path.stem) and files.names_a_file(path.stem):
+    place = Place(files, home, split)
+    if path.suffix.lower() in (".txt", ".json") and not split_in(path.stem) and place.names_a_file(path.stem):
         return None  # one image's own caption or boxes
     try:
-        frame = read_table(folder / name, lambda cell: files.names_a_file(cell, home))
+        frame = read_table(folder / name, place.names_a_file)
         frame = standard_columns(frame)
     except (ValueError, LookupError, csv.Error):
         if _mentions_images(folder / name, files):
             raise
         return None
-    split = None if "split" in frame else split
+    place = Place(files, home) if "split" in frame else place
     if image_column and not columns_named(frame, image_column):
         return None
-    column = find_image_column(frame, files, image_column, home, split)
+    column = find_image_column(frame, place, image_column)
     if column is None or (not frame[column].is_unique and not any(map(_matters, frame)) and frame.shape[1] > 2):
         return None  # a row for each box or caption
-    rows, images, missing = join(frame, column, files, home, split)
+    rows, images, missing = join(frame, column, place)
+    rows, images = once_each(rows, images, column)
     if not images:
         return None
     return Table(name, rows.drop(columns=column).set_index("id"), missing)

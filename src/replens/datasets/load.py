@@ -18,7 +18,7 @@ from replens.core.registry import Entry
 from replens.datasets.archives import fetch
 from replens.datasets.groups import with_group
 from replens.datasets.labels import with_evident_label, with_labels
-from replens.datasets.manifest import from_frame
+from replens.datasets.manifest import from_frame, images_listed, is_table
 from replens.datasets.objects import from_arrays, from_image_frame, from_items, from_splits, holds_images
 from replens.datasets.pixels import settle_pixels
 from replens.datasets.recognise import layout_of, locate
@@ -83,6 +83,27 @@ def load_dataset(
     dataset = with_group(dataset, group, search=is_new)
     dataset = settle_pixels(dataset, bands=bands, intensity=intensity, framing=framing)
     return dataset if name is None else replace(dataset, name=name)
+
+
+def load_images(
+    data: object,
+    *,
+    bands: Sequence[int] | None = None,
+    intensity: Sequence[float] | None = None,
+    framing: str = "auto",
+    **options: Any,
+) -> Dataset:
+    """The images that `load_dataset` would read, for work that needs no labels: no label, split or group is checked."""
+    path = _absolute(data, None) if isinstance(data, str | Path) else None
+    if path is not None and path.is_file() and is_table(path):
+        _check_options(images_listed, 1, options, "manifest")
+        dataset = replace(images_listed(path, **_with_root(options, path, None)), name=path.stem)
+    elif isinstance(data, pd.DataFrame) and not holds_images(data, options.get("image_column")):
+        _check_options(images_listed, 1, options, "a DataFrame")
+        dataset = images_listed(data, **options | {"root": _absolute(options.get("root") or ".", None)})
+    else:
+        dataset = _read_any(data, options, None)
+    return settle_pixels(dataset, bands=bands, intensity=intensity, framing=framing)
 
 
 def _read_any(data: object, options: Options, base: Path | None) -> Dataset:

@@ -1,5 +1,6 @@
 """A table that lists images, with labels and any further columns."""
 
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import cast
@@ -13,7 +14,7 @@ from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing, unknown_name
 from replens.datasets.images import FileImages
 from replens.datasets.masks import says_mask
-from replens.datasets.matching import FileIndex, Match
+from replens.datasets.matching import FileIndex, Match, Place
 from replens.datasets.names import places, plain, shown, vocabulary
 from replens.datasets.splits import one_for_each_split, split_in
 from replens.datasets.spreadsheet import read_table
@@ -24,56 +25,78 @@ _TABLE_FOLDERS = vocabulary("meta metadata annotations annotation labels lists s
 _SAMPLE = 200
 
 
-def _is_table(path: Path) -> bool:
+def is_table(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
-@registry.datasets.register("manifest", general=True, recognise=_is_table)
+@registry.datasets.register("manifest", general=True, recognise=is_table)
 def manifest(path: Path, *, root: str | Path | None = None, image_column: str | None = None) -> Dataset:
     """A CSV, Excel, JSON lines or text file that lists images, with any of label, split and further columns."""
-    start, home = path.parent / (root or "."), ""
-    if root is None and plain(start.name) in _TABLE_FOLDERS and not scan(start).all_files():
-        start, home = start.parent, f"{start.name}/"
-    files = FileIndex(start)
-    frame = read_table(path, lambda cell: files.names_a_file(cell, home))
-    return _dataset(frame, files, image_column, home, split_in(path.stem))
+    return _dataset(*_opened(path, root), image_column)
 
 
 def from_frame(frame: pd.DataFrame, *, root: str | Path = ".", image_column: str | None = None) -> Dataset:
     """The dataset that a table lists, whose images lie under `root`."""
-    return _dataset(frame, FileIndex(Path(root).expanduser().absolute()), image_column)
+    return _dataset(frame, Place(FileIndex(Path(root).expanduser().absolute())), image_column)
 
 
-def _dataset(
-    frame: pd.DataFrame, files: FileIndex, image_column: str | None, home: str = "", split: str | None = None
-) -> Dataset:
-    if not len(frame):
-        raise InputError("The manifest lists no images. Expected a header, then one row for each image.")
-    frame = standard_columns(frame)
-    split = None if "split" in frame else split
-    column = find_image_column(frame, files, image_column, home, split)
-    if column is None:
-        raise InputError(
-            f"None of the columns {listing(map(shown, frame.columns), 10)} names images under {files.root}. Give their "
-            "folder with --root (root=), or their column with --image-column (image_column=)."
-        )
-    rows, names, missing = join(frame, column, files, home, split)
+def images_listed(table: Path | pd.DataFrame, *, root: Path | None = None, image_column: str | None = None) -> Dataset:
+    """Each image that a table lists, once, whatever its other columns hold."""
+    frame, place = _opened(table, root) if isinstance(table, Path) else (table, Place(FileIndex(root or Path.cwd())))
+    frame = frame.loc[:, ~frame.columns.duplicated()].rename(columns=str).rename(columns={"id": "original_id"})
+    column = _image_column(frame, place, image_column)
+    rows, names, missing = join(frame[frame[column].notna()], column, place)
     if not names:
-        raise InputError(
-            f"None of the {len(missing):,} listed images is on disk: the first should be {files.root / missing[0]}. "
-            "Give the folder that holds them with --root (root=)."
-        )
+        raise _none_on_disk(place, missing)
+    is_first = ~rows["id"].duplicated().to_numpy()
+    images = FileImages(place.files.root, list(compress(names, is_first)))
+    return make_dataset(rows[["id"]][is_first], images, missing=missing)
+
+
+def _opened(path: Path, root: str | Path | None) -> tuple[pd.DataFrame, Place]:
+    start, home = path.parent / (root or "."), ""
+    if root is None and plain(start.name) in _TABLE_FOLDERS and not scan(start).all_files():
+        start, home = start.parent, f"{start.name}/"
+    place = Place(FileIndex(start), home, split_in(path.stem))
+    return read_table(path, place.names_a_file), place
+
+
+def _dataset(frame: pd.DataFrame, place: Place, image_column: str | None) -> Dataset:
+    frame = standard_columns(frame)
+    place = replace(place, split=None) if "split" in frame else place
+    column = _image_column(frame, place, image_column)
+    rows, names, missing = join(frame, column, place)
+    rows, names = once_each(rows, names, column)
+    if not names:
+        raise _none_on_disk(place, missing)
     notes = []
     splits = None if "split" in rows else _splits_of_folders(names)
     if splits:
         rows = rows.assign(split=splits)
         notes.append("The split is that of the folders in which the images lie.")
-    return make_dataset(rows, FileImages(files.root, names), missing=missing, notes=notes)
+    return make_dataset(rows, FileImages(place.files.root, names), missing=missing, notes=notes)
 
 
-def find_image_column(
-    frame: pd.DataFrame, files: FileIndex, named: str | None, home: str, split: str | None
-) -> str | None:
+def _image_column(frame: pd.DataFrame, place: Place, named: str | None) -> str:
+    if not len(frame):
+        raise InputError("The manifest lists no images. Expected a header, then one row for each image.")
+    column = find_image_column(frame, place, named)
+    if column is None:
+        raise InputError(
+            f"None of the columns {listing(map(shown, frame.columns), 10)} names images under {place.files.root}. Give "
+            "their folder with --root (root=), or their column with --image-column (image_column=)."
+        )
+    return column
+
+
+def _none_on_disk(place: Place, missing: list[str]) -> InputError:
+    return InputError(
+        f"None of the {len(missing):,} listed images is on disk: the first should be {place.files.root / missing[0]}. "
+        "Give the folder that holds them with --root (root=)."
+    )
+
+
+def find_image_column(frame: pd.DataFrame, place: Place, named: str | None) -> str | None:
     """The column whose cells name the images, by their paths or their ids; None if none does."""
     if named is not None:
         found = columns_named(frame, named)
@@ -89,7 +112,7 @@ def find_image_column(
     for rivals in [name for name in familiar if name in paths], familiar, paths, ids, usable:
         matches = {}
         for name in rivals:
-            found = files.find(samples[name], home, split)
+            found = place.find(samples[name])
             is_sure = name in familiar or name in paths or name in ids
             if len(set(found) - {None}) > (0 if is_sure else len(found) / 2):
                 matches[name] = found
@@ -109,14 +132,12 @@ def columns_named(frame: pd.DataFrame, name: str) -> list[str]:
     return [name] if name in frame else columns_called(frame.columns, [plain(name), f"original{plain(name)}"])
 
 
-def join(
-    frame: pd.DataFrame, column: str, files: FileIndex, home: str, split: str | None
-) -> tuple[pd.DataFrame, list[str], list[str]]:
+def join(frame: pd.DataFrame, column: str, place: Place) -> tuple[pd.DataFrame, list[str], list[str]]:
     """The rows whose image is on disk, with their `id`; the file of each, and the cells that name no file."""
     cells = as_text(frame[column])
     if cells.hasnans:
         raise InputError(f"The table has no {shown(column)} on {places(cells.isna())}. Fill it in, or delete the row.")
-    matches = files.find(cells.tolist(), home, split)
+    matches = place.find(cells.tolist())
     missing = []
     if infer_dtype(matches, skipna=False) != "string":
         if tuple in set(map(type, matches)):
@@ -126,14 +147,18 @@ def join(
         frame, missing = frame[is_found], [cell.replace("\\", "/") for cell in cells[~is_found]]
         matches = list(filter(None, matches))
     names = cast(list[str], matches)
-    frame = frame.assign(id=printable_ids(names))
+    return frame.assign(id=printable_ids(names)), names, missing
+
+
+def once_each(frame: pd.DataFrame, names: list[str], column: str) -> tuple[pd.DataFrame, list[str]]:
+    """Joined rows without those that repeat another. Two different rows for one image are refused."""
     if frame["id"].nunique() < len(frame):
         is_new = ~frame.drop(columns=column).astype(str).duplicated().to_numpy()
         frame, names = frame[is_new], list(compress(names, is_new))
         if not frame["id"].is_unique:
             repeated = listing(frame["id"][frame["id"].duplicated()].unique())
             raise InputError(f"Some images are listed more than once: {repeated}. Keep one row for each image.")
-    return frame, names, missing
+    return frame, names
 
 
 def _settled(match: Match, row: list[str], cell: str) -> Match:

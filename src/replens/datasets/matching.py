@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -97,9 +98,6 @@ class FileIndex:
         in_turn = {folder: iter(matches) for folder, matches in found.items()}
         return [next(in_turn[folder]) for folder in folders]
 
-    def names_a_file(self, cell: str, home: str = "") -> bool:
-        return self.find([cell], home)[0] is not None
-
     def _find_in(self, folder: str, names: list[str], home: str, split: str | None) -> tuple[list[Match], int]:
         """The matches for names that share a folder, and how many of its levels agree with the disk."""
         found: list[Match] = [None] * len(names)
@@ -158,6 +156,21 @@ class FileIndex:
             for start in range(len(levels) + 1):
                 tails["/".join(levels[start:])].append(folder)
         return dict(tails)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a table lies among the files: in the folder `home`, and describing `split` if its name gives one."""
+
+    files: FileIndex
+    home: str = ""
+    split: str | None = None
+
+    def find(self, cells: list[str]) -> list[Match]:
+        return self.files.find(cells, self.home, self.split)
+
+    def names_a_file(self, cell: str) -> bool:
+        return self.find([cell])[0] is not None
 
 
 def _closest(results: dict[str, tuple[list[Match], int]]) -> dict[str, list[Match]]:
