@@ -88,7 +88,7 @@ def _move_in(scratch: Path, folder: Path, stamp: dict[str, str], keep: tuple[str
         if _is_unchanged(path, old.files.get(name)) or _is_unchanged(path, new.get(name)):
             path.unlink()
         elif path.exists():
-            renamed.append(_set_aside(path).relative_to(folder))
+            renamed.append(set_aside(path).relative_to(folder))
     if renamed:
         say(f"Files in {folder} that you may have edited or added are kept as {listing(renamed)}.")
     # Listed before they are moved, so that a run killed in between still knows them as its own.
@@ -99,7 +99,8 @@ def _move_in(scratch: Path, folder: Path, stamp: dict[str, str], keep: tuple[str
         (scratch / name).replace(folder / name)
 
 
-def _set_aside(path: Path) -> Path:
+def set_aside(path: Path) -> Path:
+    """Rename a file of the user's to `NAME.edited.SUFFIX`, or the next free such name, which is returned."""
     marks = itertools.chain(["edited"], (f"edited-{number}" for number in itertools.count(2)))
     names = (path.with_stem(f"{path.stem}.{mark}") for mark in marks)
     return path.rename(next(name for name in names if not name.exists()))

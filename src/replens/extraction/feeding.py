@@ -79,7 +79,7 @@ class Feeder:
                     inputs[job][key] = decoded.prepared(self.models[job], view)
                 except Exception as error:
                     prepared.failed[job] = error
-        shared: dict[tuple[str | int, ...], Batch] = {}
+        shared: dict[tuple[object, ...], Batch] = {}
         for job, arrays in inputs.items():
             content = (self.models[job].input_key, *arrays)
             try:

@@ -144,7 +144,7 @@ class _Pass:
         if not len(cells):
             return
         for number, job in enumerate(self.jobs):
-            images = np.count_nonzero(cells["job"] == number) // len(job.taps)
+            images = int(np.sum(cells["job"] == number)) // len(job.taps)
             if number in cells["job"] and self._goes_on(number):
                 try:
                     self.forwards[number] = Forward(job.model, job.taps, self.cache, images)
