@@ -1,11 +1,15 @@
 """Running a handle, and the references that it is held to."""
 
+import json
+from dataclasses import asdict
+
 import numpy as np
 import timm
 import torch
 from PIL import Image
 from torchvision import transforms
 
+from replens.models import load_backbone, save_backbone
 from replens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 
 
@@ -15,9 +19,9 @@ def pictures(count=3):
     return [image.resize((150 + 41 * i, 261 - 23 * i), Image.Resampling.BICUBIC) for i, image in enumerate(coarse)]
 
 
-def run(model, taps=("",), images=None, **options):
+def run(model, taps=("",), images=None, count=None, **options):
     batch = np.stack([model.prepare(image) for image in images or pictures()])
-    return model.open(taps, torch.device("cpu"), **options)(batch)
+    return model.open(taps, torch.device("cpu"), images=count, **options)(batch)
 
 
 def standard(size):
@@ -61,3 +65,11 @@ def made(name, seed=0, **options):
 
 def prefixed(prefix, state):
     return {prefix + key: value for key, value in state.items()}
+
+
+def survives_saving(model, folder):
+    """Whether the model, saved and loaded through JSON, is the same model."""
+    description = json.loads(json.dumps(save_backbone(model, folder / "saved")))
+    assert str(folder) not in json.dumps(description) + json.dumps(asdict(model.card))
+    again = load_backbone(folder / "saved", description)
+    return again.card.fingerprint == model.card.fingerprint and torch.equal(run(again)[0], run(model)[0])

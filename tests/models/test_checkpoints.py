@@ -345,7 +345,7 @@ def test_files_that_are_no_checkpoints(save, tmp_path):
     with pytest.raises(InputError, match="no tensors"):
         read_checkpoint(save({"epoch": 1}))
     path = save({"weight": torch.ones(999)})
-    for content in (path.read_bytes()[:2000], b"", b"<html>Not found</html>"):
+    for content in (path.read_bytes()[:2000], b"", b"Not found"):
         path.write_bytes(content)
         with pytest.raises(InputError, match="arrived whole"):
             read_checkpoint(path)

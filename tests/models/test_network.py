@@ -38,7 +38,7 @@ def outputs(module, layers, size=32, images=None):
 
 
 def uses(network, kind):
-    return any(isinstance(part, kind) for part in network._pass.modules())
+    return any(isinstance(part, kind) for part in network._tapped.modules())
 
 
 @pytest.fixture(scope="module")

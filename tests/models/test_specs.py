@@ -17,7 +17,7 @@ from replens.core.features import Features
 from replens.models import Preprocessing, list_models, load_model, load_models, zoo
 from replens.models import model as handles
 from replens.models.backbone import Backbone, hash_weights
-from replens.models.sources.torchvision import without_classifier
+from replens.models.building import without_classifier
 from tests.models.running import error, literally, lived_in, made, pictures, prefixed, run, standard
 
 

@@ -2,11 +2,10 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 import xxhash
 from torch import Tensor, nn
@@ -17,9 +16,26 @@ from replens.models.transform import Transform
 
 _LIBRARIES = ("torch.nn.modules.", "timm.", "torchvision.", "transformers.")
 
+Options = dict[str, Any]
 
-def call(module: nn.Module, images: Tensor) -> Any:
+
+def call(module: nn.Module, images: Tensor) -> object:
     return module(images)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that builds an architecture again, as plain values."""
+
+    name: str
+    """A timm name, perhaps with a suffix of ours; `torchvision:NAME`; or `hf:` and a transformers configuration."""
+    size: int | None = None
+    options: Options = field(default_factory=dict)
+
+    @property
+    def architecture(self) -> str:
+        shown = [f"{key}={value}" for key, value in sorted(self.options.items()) if key != "img_size"]
+        return ", ".join([self.name.partition(".")[0], *shown])
 
 
 @dataclass(frozen=True)
@@ -30,13 +46,15 @@ class Backbone:
     architecture: str
     preprocessing: Preprocessing | Transform
     mapping: str = ""
-    run: Callable[[nn.Module, Tensor], Any] = call
+    run: Callable[[nn.Module, Tensor], object] = call
     clusters: ClusterHeads | None = None
     zoo: str = ""
     opaque: bool = False
     """Whether `architecture` falls short of saying what the module computes."""
     preprocessing_source: str = "given by the model's source"
     licence: str = ""
+    recipe: Recipe | None = None
+    """None where only the user's code can build the module."""
 
     def __post_init__(self) -> None:
         self.module.eval()
@@ -76,23 +94,35 @@ def shallow_copy(module: nn.Module) -> nn.Module:
     return copy.deepcopy(module, shared | computed_tensors(module))
 
 
-def computed_tensors(module: nn.Module) -> dict[int, Any]:
+def computed_tensors(module: nn.Module) -> dict[int, object]:
     """A `deepcopy` memo for the tensors that it refuses: results, such as weight norm's, kept as attributes."""
     values = [value for part in module.modules() for value in vars(part).values()]
     return {id(value): value.detach().clone() for value in values if isinstance(value, Tensor) and not value.is_leaf}
 
 
-def to_input(batch: np.ndarray, preprocessing: Preprocessing | Transform, device: torch.device) -> Tensor:
-    """Prepared arrays as the normalised N x C x H x W tensor, which a module may change in place."""
-    images = torch.tensor(np.ascontiguousarray(batch), device=device)
-    if isinstance(preprocessing, Transform):
-        return images.float()
-    # Whole rows at a time: broadcasting over 3 channels is several times slower.
-    mean, std = (torch.tensor(v, device=device).repeat(batch.shape[2]) for v in (preprocessing.mean, preprocessing.std))
-    return images.flatten(2).float().div_(255).sub_(mean).div_(std).view(batch.shape).permute(0, 3, 1, 2)
+class Normalise(nn.Module):
+    """Stacked `prepare` arrays as the N x C x H x W input of a module, which may change it in place."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, preprocessing: Preprocessing | Transform) -> None:
+        super().__init__()
+        self.done = isinstance(preprocessing, Transform)
+        if isinstance(preprocessing, Preprocessing):
+            # Whole rows at a time: broadcasting over 3 channels is several times slower.
+            for name in ("mean", "std"):
+                self.register_buffer(name, torch.tensor(getattr(preprocessing, name)).repeat(preprocessing.size, 1))
+
+    def forward(self, batch: Tensor) -> Tensor:
+        images = batch.to(torch.float32, copy=True)
+        if self.done:
+            return images
+        columns = len(self.mean) if batch.shape[2] == len(self.mean) else 1
+        return images.div_(255).sub_(self.mean[:columns]).div_(self.std[:columns]).permute(0, 3, 1, 2)
 
 
-def main_tensor(output: Any) -> Tensor | None:
+def main_tensor(output: object) -> Tensor | None:
     """The features in what a module returns: the last of a pyramid of maps, and otherwise the first tensor."""
     if isinstance(output, Tensor):
         return output

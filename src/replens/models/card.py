@@ -6,7 +6,8 @@ from typing import Any
 from replens.core.errors import InputError, unknown_name
 
 CLUSTERS = "clusters"
-POOLS = ("mean", "cls", "window", "none")
+POOLINGS = ("mean", "cls", "cls+mean", "window", "none")
+PRECISIONS = ("float32", "tf32", "bfloat16", "float16")
 STAGE_COUNT = 5
 _VISSL_STAGES = ("conv1", "res2", "res3", "res4", "res5")
 
@@ -69,9 +70,9 @@ class Card:
         layer = names[layer]
         has_class_token = self.layouts[layer] == "class+patches"
         pool = pool or ("cls" if has_class_token else "mean")
-        if pool not in POOLS:
-            raise unknown_name("pooling", pool, POOLS)
-        if pool == "cls" and not has_class_token:
+        if pool not in POOLINGS:
+            raise unknown_name("pooling", pool, POOLINGS)
+        if pool.startswith("cls") and not has_class_token:
             raise InputError(f"The layer {layer!r} of {self.architecture} has no class token. Use '{layer}:mean'.")
         return f"{layer}:{pool}"
 

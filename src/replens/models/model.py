@@ -3,12 +3,10 @@
 import json
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
-from importlib.metadata import PackageNotFoundError, version
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -99,14 +97,61 @@ class Model:
         size = self.card.image_size
         return size if size and self.input_key == Preprocessing.standard(size).input_key else None
 
-    def open(self, taps: Sequence[str], device: "torch.device | str" = "cpu", precision: str = "float32") -> "Network":
-        """Load the weights and return the function from prepared images to the features of each tap."""
+    def open(
+        self,
+        taps: Sequence[str],
+        device: "torch.device | str" = "cpu",
+        precision: str = "float32",
+        *,
+        compile: bool = False,
+        images: int | None = None,
+    ) -> "Network":
+        """Load the weights.
+
+        Parameters:
+            taps: The layers to read, such as `stage4` or `norm:cls+mean`; `""` is the default features.
+            device: Where to run.
+            precision: `float32`, `tf32` (float32 but on CUDA), `bfloat16` or `float16`.
+            compile: Try `torch.compile`, and run without it if it fails.
+            images: How many images will be run, if known. A few do not repay the rewrites that speed a network up.
+
+        Returns:
+            The function from a stack of prepared images to one tensor of features for each tap.
+
+        Example:
+            >>> (features,) = model.open([""])(np.stack([model.prepare(image)]))
+        """
         from replens.models.network import Network
 
         self._require_network()
         resolved = [self.resolve(tap) for tap in taps]
         with _loading:
-            return Network(self._validated(), self.card, resolved, device, precision)
+            return Network(self.backbone(), self.card, resolved, device, precision, compile, images)
+
+    def plain_module(self, tap: str = "") -> "torch.nn.Module":
+        """A module from uint8 N x H x W x 3 prepared images to N x width features, with no rewrites: fit for ONNX."""
+        from replens.models.taps import PlainModule
+
+        backbone = self.backbone()
+        if not isinstance(backbone.preprocessing, Preprocessing):
+            raise InputError(
+                f"{self.name} is preprocessed by a function, which a graph cannot hold. Give it an image size, or "
+                "load it with preprocess=replens.models.Preprocessing(...)."
+            )
+        return PlainModule(backbone, self.card, self.resolve(tap)).eval()
+
+    def backbone(self) -> "Backbone":
+        """The loaded network that the card describes, so that features are never filed under other weights."""
+        self._require_network()
+        with _loading:
+            if backbone := _held.pop(self.card.fingerprint, None):
+                return backbone
+            backbone = self._load()
+        if backbone.weights_hash != self.card.weights_hash:
+            if key := self._card_key():
+                store.path("models", key, ".npz").unlink(missing_ok=True)
+            raise ReplensError(f"The weights of {self.name} have changed since they were checked. Run this again.")
+        return backbone
 
     @cached_property
     def _preprocessing(self) -> "Preprocessing | Transform":
@@ -128,10 +173,11 @@ class Model:
         with torch.random.fork_rng([]), torch.inference_mode(False):
             backbone = registry.models[self.request.scheme](self.request)
         own = self.request.preprocess
-        if isinstance(own, Preprocessing):
-            return replace(backbone, preprocessing=own.at(self.request.image_size))
         if own is None:
             return backbone
+        backbone = replace(backbone, preprocessing_source="given by the user")
+        if isinstance(own, Preprocessing):
+            return replace(backbone, preprocessing=own.at(self.request.image_size))
         transform = Transform(own)
         if self.request.image_size not in (None, transform.size):
             raise InputError(
@@ -140,25 +186,15 @@ class Model:
             )
         return replace(backbone, preprocessing=transform)
 
-    def _validated(self) -> "Backbone":
-        """The backbone that the card describes, so that features are never filed under other weights."""
-        if backbone := _held.pop(self.card.fingerprint, None):
-            return backbone
-        backbone = self._load()
-        if backbone.weights_hash != self.card.weights_hash:
-            if key := self._card_key():
-                store.path("models", key, ".npz").unlink(missing_ok=True)
-            raise ReplensError(f"The weights of {self.name} have changed since they were checked. Run this again.")
-        return backbone
-
     def _card_key(self) -> str | None:
         """What the card is remembered by; None if only loading the model can tell what it is."""
         request = self.request
+        added = [entry.name for entry in registry.models.added()]
         python_objects = request.module is not None or callable(request.preprocess)
-        if python_objects or any(entry.name == request.scheme for entry in registry.models.added()):
+        if python_objects or request.scheme == "saved" or request.scheme in added:
             return None
-        settings: dict[str, Any] = asdict(request)
-        path = Path(request.target.removeprefix("local-dir:"))
+        settings: dict[str, object] = asdict(request)
+        path = Path(request.target)
         if request.scheme == "zoo":
             entry = zoo.entry(request.target)
             path, settings["zoo"] = entry.path, asdict(entry)
@@ -166,16 +202,7 @@ class Model:
             if (content := content_key(path)) is None:
                 return None
             settings["target"] = content
-        return fingerprint(settings, _versions())
+        return fingerprint(settings)
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})" if self.epoch is None else f"Model({self.name!r}, {self.unit} {self.epoch})"
-
-
-@cache
-def _versions() -> list[object]:
-    found: list[object] = []
-    for library in ("torch", "torchvision", "timm", "transformers"):
-        with suppress(PackageNotFoundError):
-            found.append(version(library))
-    return found

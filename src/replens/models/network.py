@@ -1,128 +1,169 @@
 """A backbone on a device, giving the features of several taps from one forward pass."""
 
 import threading
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from replens.compute.device import free_bytes
 from replens.core.errors import InputError, unknown_name
-from replens.models.backbone import Backbone, main_tensor, shallow_copy, to_input
-from replens.models.card import CLUSTERS, Card
+from replens.models.backbone import Backbone, Normalise, shallow_copy
+from replens.models.card import PRECISIONS, Card
 from replens.models.fast import accelerate
-from replens.models.pooling import pool
-from replens.models.survey import agree, default_features, fixed_batch
+from replens.models.survey import agree, fixed_batch
+from replens.models.taps import Tapped
 
-PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_HALF_TYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 _CPU_PIXELS = 8 * 224 * 224
 """In one chunk. Larger ones fall out of the processor's cache."""
-_GPU_PIXELS = 128 * 224 * 224
+_DEVICE_PIXELS = 256 * 224 * 224
+"""In one chunk at most. Larger ones are no faster."""
+_BYTES_PER_PIXEL = 1024
+"""Of activations: about three times what a ResNet-50 or a ViT-L holds at once."""
+_REWRITE_PIXELS = 24 * 224 * 224
+"""Rewriting a network and checking it takes about as long as it saves on this many."""
 _REWRITE_TOLERANCE = 3e-5
+_FLOAT16_TOLERANCE = 0.1
+_cuda_flags = threading.RLock()
 
 
 class Network:
-    """Maps stacked `Model.prepare` arrays to one float32 tensor for each tap. Threads may share it."""
+    """Maps stacked `Model.prepare` arrays to one float32 tensor for each tap. Threads may share it.
+
+    A batch is an array or a tensor on any device. The features stay on the network's device, which is not waited for.
+    """
 
     def __init__(
-        self, backbone: Backbone, card: Card, taps: Sequence[str], device: torch.device | str, precision: str
+        self,
+        backbone: Backbone,
+        card: Card,
+        taps: Sequence[str],
+        device: torch.device | str,
+        precision: str,
+        compile: bool = False,
+        images: int | None = None,
     ) -> None:
         if precision not in PRECISIONS:
             raise unknown_name("precision", precision, PRECISIONS)
-        self.device = torch.device(device)
-        self._dtype = PRECISIONS[precision]
-        self._preprocessing = backbone.preprocessing
-        on_cpu = self.device.type == "cpu"
-        self.batch_size = min(
-            max(1, (_CPU_PIXELS if on_cpu else _GPU_PIXELS) // card.image_size**2), 128 if on_cpu else 1024
-        )
+        self.device, self.precision = torch.device(device), precision
+        on_cpu, trusted = self.device.type == "cpu", backbone.library_code
         # Unknown code may keep state between its layers, so it runs one call at a time and is never rewritten.
-        self._lock: AbstractContextManager[Any] = nullcontext() if backbone.library_code else threading.Lock()
-        with torch.no_grad():
-            self._pass = _Pass(shallow_copy(backbone.module), backbone, card, taps)
-            if backbone.library_code:
-                self._pass = _fastest(self._pass, backbone, card, taps, on_cpu and precision == "float32")
-        self._pass.to(self.device)
+        self._lock: AbstractContextManager[object] = nullcontext() if trusted else threading.Lock()
+        self._normalise = Normalise(backbone.preprocessing).to(self.device)
+        self._tapped = Tapped(shallow_copy(backbone.module), backbone, card, taps)
+        self.accelerated = False
+        if trusted and (images is None or images * card.image_size**2 >= _REWRITE_PIXELS):
+            self._rewrite(backbone, card, taps, cpu_kernels=on_cpu and precision not in _HALF_TYPES and not compile)
+        self._tapped.to(self.device)
+        self._compiled: list[nn.Module] = []
+        if precision == "float16":
+            self._refuse_overflow(backbone)
+        if compile and trusted:
+            self._compiled = _compile(self._tapped.module, "", [tap.rpartition(":")[0] for tap in taps])
+        pixels = _CPU_PIXELS if on_cpu else min(_DEVICE_PIXELS, free_bytes(self.device) // 2 // _BYTES_PER_PIXEL)
+        self.batch_size = min(max(1, pixels // card.image_size**2), 128 if on_cpu else 1024)
 
     @property
-    def accelerated(self) -> bool:
-        return self._pass.rewritten
+    def compiled(self) -> bool:
+        return bool(self._compiled)
 
-    def __call__(self, batch: np.ndarray) -> list[Tensor]:
+    def __call__(self, batch: np.ndarray | Tensor) -> list[Tensor]:
+        if isinstance(batch, np.ndarray):
+            batch = torch.from_numpy(np.require(batch, requirements=["C", "W"]))
         if not len(batch):
-            return [values[:0] for values in self(np.zeros((1, *batch.shape[1:]), batch.dtype))]
-        reduced = self._dtype != torch.float32
-        precision = torch.autocast(self.device.type, self._dtype if reduced else None, enabled=reduced)
-        with self._lock, torch.no_grad(), precision:
-            chunks = np.array_split(batch, -(-len(batch) // self.batch_size))
-            results = [self._pass(to_input(chunk, self._preprocessing, self.device)) for chunk in chunks]
-        features = [torch.cat(parts) if len(parts) > 1 else parts[0] for parts in zip(*results, strict=True)]
-        if batch.dtype.kind == "f":  # A fused ReLU turns NaN into 0, which would hide a broken input.
-            for row in np.flatnonzero(~np.isfinite(batch.reshape(len(batch), -1)).all(1)):
-                for values in features:
-                    values[row] = torch.nan
+            return [values[:0] for values in self(batch.new_zeros(1, *batch.shape[1:]))]
+        batch = batch.to(self.device, non_blocking=self.device.type == "cuda")
+        with self._lock:
+            features = self._chunked(batch)
+        if batch.is_floating_point():  # A fused ReLU turns NaN into 0, which would hide a broken input.
+            broken = ~batch.flatten(1).isfinite().all(1)
+            features = [each.masked_fill(broken.view(-1, *[1] * (each.ndim - 1)), torch.nan) for each in features]
         return features
 
+    def _chunked(self, batch: Tensor) -> list[Tensor]:
+        """Backs off to smaller chunks when memory runs out, and to plain layers when compiling fails."""
+        while True:
+            chunks = batch.tensor_split(-(-len(batch) // self.batch_size))
+            compiled = self._compiled
+            try:
+                results = [self._forward(self._normalise(chunk), self.precision) for chunk in chunks]
+                return [torch.cat(parts) if len(parts) > 1 else parts[0] for parts in zip(*results, strict=True)]
+            except torch.OutOfMemoryError:
+                if len(chunks[0]) == 1:
+                    raise
+                self.batch_size = len(chunks[0]) // 2
+            except Exception:
+                if not compiled:
+                    raise
+                for part in compiled:
+                    vars(part).pop("forward", None)
+                self._compiled = []
 
-class _Finished(BaseException):
-    """Ends a forward pass after its last tap. No `except Exception` in a module can swallow it."""
+    def _forward(self, images: Tensor, precision: str) -> list[Tensor]:
+        layout = torch.channels_last if self.accelerated else torch.contiguous_format
+        half = _HALF_TYPES.get(precision)
+        autocast = torch.autocast(self.device.type, half) if half else nullcontext()
+        flags = cuda_arithmetic(precision) if self.device.type == "cuda" else nullcontext()
+        with torch.no_grad(), autocast, flags:
+            return self._tapped(images.contiguous(memory_format=layout))
+
+    @torch.no_grad()
+    def _rewrite(self, backbone: Backbone, card: Card, taps: Sequence[str], cpu_kernels: bool) -> None:
+        """Take the fastest rewrite that gives what the plain network gives on fixed pictures."""
+        batch = fixed_batch(backbone)
+        expected = self._tapped(batch.clone())
+        for kernels in (True, False) if cpu_kernels else (False,):
+            # The kernels are private to torch and some library code rejects channels-last: a failure means "not here".
+            with suppress(Exception):
+                fast = Tapped(accelerate(backbone, batch, taps, kernels), backbone, card, taps)
+                found = fast(batch.clone(memory_format=torch.channels_last))
+                if all(agree(*pair, _REWRITE_TOLERANCE) for pair in zip(found, expected, strict=True)):
+                    self._tapped, self.accelerated = fast, True
+                    return
+
+    def _refuse_overflow(self, backbone: Backbone) -> None:
+        batch = fixed_batch(backbone).to(self.device)
+        exact, half = self._forward(batch.clone(), "float32"), self._forward(batch, "float16")
+        if not all(agree(*pair, _FLOAT16_TOLERANCE) for pair in zip(half, exact, strict=True)):
+            raise InputError(f"{backbone.architecture} overflows in float16. Use the precision bfloat16 or float32.")
 
 
-class _Pass(nn.Module):
-    """Takes over `module`, pooling each tapped layer as it finishes, before anything can change it in place."""
-
-    def __init__(
-        self, module: nn.Module, backbone: Backbone, card: Card, taps: Sequence[str], rewritten: bool = False
-    ) -> None:
-        super().__init__()
-        self.module, self.rewritten = module, rewritten
-        self.clusters = backbone.clusters and shallow_copy(backbone.clusters)
-        self._run, self._card, self._taps = backbone.run, card, list(taps)
-        self._wanted = set(taps)
-        self._local = threading.local()
-        for tap in self._wanted - {"", CLUSTERS}:
-            layer, how = tap.rsplit(":", 1)
-            keep = partial(_keep, self._local, self._wanted, card, layer, how)
-            module.get_submodule(layer).register_forward_hook(keep)
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        found: dict[str, Tensor] = {}
-        self._local.found = found
-        layout = torch.channels_last if self.rewritten else torch.contiguous_format
-        with suppress(_Finished):
-            output: Any = main_tensor(self._run(self.module, images.contiguous(memory_format=layout)))
-            output = output[None] if output.ndim == 1 else output
-            found[""] = default_features(output, self._card.layouts[""], self._card.prefix_tokens)
-            if self.clusters and CLUSTERS in self._wanted:
-                with torch.autocast(images.device.type, enabled=False):
-                    found[CLUSTERS] = self.clusters(found[""])
-        del self._local.found
-        if skipped := self._wanted - found.keys():
-            raise InputError(f"The layer {min(skipped)!r} does not run for every image, so it cannot be tapped.")
-        return [found[tap] for tap in self._taps]
+@contextmanager
+def cuda_arithmetic(precision: str) -> Iterator[None]:
+    """Keep float32 exact unless TF32 is asked for. The flags belong to the process, so they are put back."""
+    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
+    with _cuda_flags:
+        before = [backend.fp32_precision for backend in backends]
+        try:
+            for backend in backends:
+                backend.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+            yield
+        finally:
+            for backend, value in zip(backends, before, strict=True):
+                backend.fp32_precision = value
 
 
-def _keep(
-    local: Any, wanted: set[str], card: Card, layer: str, how: str, _module: Any, _inputs: Any, output: Any
-) -> None:
-    tap = f"{layer}:{how}"
-    if tap not in local.found and (tensor := main_tensor(output)) is not None:
-        local.found[tap] = pool(tensor, card.layouts[layer], how, card.prefix_tokens, card.image_size)
-        if len(local.found) == len(wanted):
-            raise _Finished
+def has_fast_bfloat16(device: torch.device | str) -> bool:
+    """Whether the device has bfloat16 instructions. Without them that precision is slower than float32."""
+    kind = torch.device(device).type
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities() if kind == "cpu" else {}
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def _fastest(plain: _Pass, backbone: Backbone, card: Card, taps: Sequence[str], cpu_kernels: bool) -> _Pass:
-    """The rewritten pass if it gives what `plain` gives on fixed pictures, and otherwise `plain`."""
-    batch = fixed_batch(backbone)
-    expected = plain(batch.clone())
-    for kernels in (True, False) if cpu_kernels else (False,):
-        # The kernels are private to torch and some library code rejects channels-last: a failure means "not here".
-        with suppress(Exception):
-            fast = _Pass(accelerate(backbone, batch, taps, kernels), backbone, card, taps, rewritten=True)
-            if all(agree(*pair, _REWRITE_TOLERANCE) for pair in zip(fast(batch.clone()), expected, strict=True)):
-                return fast
-    return plain
+def _compile(module: nn.Module, prefix: str, tapped: list[str]) -> list[nn.Module]:
+    """Compile the largest parts that have no tap inside them, since a tap's hook must run as written."""
+    if next(module.parameters(), None) is None:
+        return []
+    has_tap = any(layer and layer.startswith(prefix) for layer in tapped)
+    if not has_tap and not isinstance(module, nn.ModuleList | nn.ModuleDict):
+        module.forward = torch.compile(module.forward)
+        return [module]
+    parts = []
+    for name, child in module.named_children():
+        parts += _compile(child, f"{prefix}{name}.", tapped)
+    return parts

@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -11,12 +12,14 @@ _GRIDS = {112: 12, 56: 6, 28: 4, 14: 3, 7: 2}
 
 
 def pool(output: Tensor, layout: str, how: str, prefix_tokens: int, image_size: int) -> Tensor:
-    """(n, c) for `mean` and `cls`; (n, c, h, w) for `window` and `none`. In float32, on memory of its own."""
+    """(n, c) for `mean` and `cls`, (n, 2c) for both, (n, c, h, w) for the rest. In float32, on its own memory."""
     if how == "cls":
         return output[:, 0].float().clone()
     grid = _as_map(output.float(), layout, prefix_tokens)
     if how == "mean":
         return grid.mean((2, 3))
+    if how == "cls+mean":
+        return torch.cat([output[:, 0].float(), grid.mean((2, 3))], 1)
     if how == "none":
         return grid.clone()
     height, width = grid.shape[2:]
@@ -27,9 +30,14 @@ def pool(output: Tensor, layout: str, how: str, prefix_tokens: int, image_size: 
     return functional.adaptive_avg_pool2d(grid, (min(side, height), min(side, width)))
 
 
+def default_features(output: Tensor, layout: str, prefix_tokens: int) -> Tensor:
+    """A module's final output as one vector for each image."""
+    return pool(output, layout, "cls" if layout == "class+patches" else "mean", prefix_tokens, 0)
+
+
 def _as_map(output: Tensor, layout: str, prefix_tokens: int) -> Tensor:
     if layout == "vector":
-        return output.reshape(len(output), -1, 1, 1)
+        return output[:, :, None, None]
     if layout == "map":
         return output
     if layout == "map-last":

@@ -78,6 +78,10 @@ class Preprocessing:
             x, y = image.width / width, image.height / height
             source = (left * x, top * y, min(box[2] * x, image.width), min(box[3] * y, image.height))
             return np.asarray(image.resize((self.size, self.size), resample, source))
+        if self.mode == "center" and left > 0 and top >= 0 and image.height < 100 * min(image.width, self.size):
+            # Pillow resizes rows and then columns, so leaving out the unused columns in between changes no pixel.
+            image = image.resize((width, image.height), resample).crop((left, 0, box[2], image.height))
+            width, box = self.size, (0, top, self.size, box[3])
         image = image.resize((width, height), resample)
         if self.mode != "border":
             return np.asarray(image.crop(box))

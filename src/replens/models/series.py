@@ -8,9 +8,9 @@ from typing import Any
 from replens.core.errors import InputError, listing
 from replens.core.runs import SETTINGS_FILE, Run
 from replens.models.model import Model
+from replens.models.repository import RANK_SHARD, SHARD_ADVICE, Repository, checkpoint_files
 from replens.models.request import Request
 
-CHECKPOINT_SUFFIX = r"\.(?:pth\.tar|pth|pt|ckpt|torch|safetensors|bin)$"
 _NETWORK_SETTINGS = ("arch", "arch_options", "image_size", "mean", "std")
 _OUTSIDE_THE_RECIPE = {"seed", "data", "image_size_from_data"}
 """`data` is only a name: the content keys tell datasets apart."""
@@ -22,6 +22,7 @@ _POSITIONS = (
     ("step", r"(\d+)[-_]?(?:steps|iterations|iters)(?![a-z])"),
     ("epoch", r"(?:^|checkpoint|ckpt|ckp|snapshot|model|weights|(?<![a-z])e)[-_=]?(\d+)\."),
 )
+_FOLDER_POSITIONS = (*_POSITIONS[:-1], ("step", r"(?:^|checkpoint|ckpt|ckp|snapshot|training)[-_=]?(\d+)$"))
 
 
 def expand(whole: Model) -> list[Model]:
@@ -29,13 +30,14 @@ def expand(whole: Model) -> list[Model]:
     folder = Path(whole.request.target)
     if models := _series(whole, folder):
         return models
-    children = [child for child in sorted(folder.iterdir()) if child.is_dir() and not child.name.startswith(".")]
-    replicates = {child: models for child in children if (models := _series(whole, child))}
+    if Repository(str(folder)).library():
+        return [replace(whole, request=whole.request.at(folder))]
+    replicates = {child: models for child in _subfolders(folder) if (models := _series(whole, child))}
     if not replicates:
-        hint = f"For a saved transformers model, write hf:{folder}" if (folder / "config.json").exists() else ""
+        _refuse_shards(folder)
         raise InputError(
             f"{folder} holds no pretraining run and no checkpoints with an epoch or step in their names, such as "
-            f"epoch-10.pth. {hint or 'To use one checkpoint, name its file'}."
+            "epoch-10.pth. To use one checkpoint, name its file."
         )
     runs = [Run.read(child).settings for child in replicates if (child / SETTINGS_FILE).exists()]
     differing = _recipe_differences(runs)
@@ -52,7 +54,7 @@ def expand(whole: Model) -> list[Model]:
             f"The runs in {folder} differ in {listing(differing)}, so they are not seeds of one recipe. "
             f"Give each as a model of its own: {listing(replicates)}."
         )
-    seeds: list[Any] = [run.get("seed") for run in runs]
+    seeds = [run.get("seed") for run in runs]
     if None in seeds or len(set(seeds)) < len(replicates):
         seeds = list(range(len(replicates)))
     return [
@@ -93,23 +95,66 @@ def _series(whole: Model, folder: Path) -> list[Model]:
         ]
     if (folder / "checkpoints").is_dir() and (models := _series(whole, folder / "checkpoints")):
         return models
-    files = [
-        path for path in sorted(folder.glob("[!.]*")) if re.search(CHECKPOINT_SUFFIX, path.name) and path.is_file()
-    ]
-    readings = [
-        (unit, {path: int(match[1]) for path in files if (match := re.search(pattern, path.name.lower()))})
-        for unit, pattern in _POSITIONS
-    ]
-    # The reading that tells most files apart: in `swav_800ep_step10`, 800 is the length of the run.
-    unit, positions = max(readings, key=lambda reading: len(set(reading[1].values())))
+    unit, positions = _positions(checkpoint_files(folder), _POSITIONS)
+    if positions and Repository(str(folder)).weights() in positions and Repository(str(folder)).library():
+        return []  # A library's folder, whose one file happens to have a number.
+    if not positions:
+        unit, positions = _step_folders(whole, folder)
     taken: dict[int, Path] = {}
     for path, position in positions.items():
         if taken.setdefault(position, path) != path:
-            raise InputError(
-                f"{taken[position].name} and {path.name} in {folder} are both {unit} {position}. "
-                "Keep each run in a folder of its own."
-            )
+            advice = SHARD_ADVICE if RANK_SHARD.search(path.name) else "Keep each run in a folder of its own."
+            raise InputError(f"{taken[position].name} and {path.name} in {folder} are both {unit} {position}. {advice}")
     return [
-        replace(whole, request=snapshot_request(replace(whole.request, target=str(path))), epoch=position, unit=unit)
+        replace(whole, request=snapshot_request(whole.request.at(path)), epoch=position, unit=unit)
         for position, path in sorted(taken.items())
     ]
+
+
+def _positions(paths: list[Path], patterns: tuple[tuple[str, str], ...]) -> tuple[str, dict[Path, int]]:
+    """The reading that tells most names apart: in `swav_800ep_step10`, 800 is the length of the run."""
+    readings = []
+    for unit, pattern in patterns:
+        matches = {path: re.search(pattern, path.name.lower()) for path in paths}
+        readings.append((unit, {path: int(match[1]) for path, match in matches.items() if match}))
+    return max(readings, key=lambda reading: len(set(reading[1].values())))
+
+
+def _step_folders(whole: Model, folder: Path) -> tuple[str, dict[Path, int]]:
+    """The weights in folders named like `checkpoint-500` or `iter_500`, each with its position."""
+    unit, positions = _positions(_subfolders(folder), _FOLDER_POSITIONS)
+    if len({re.sub(r"\d+", "#", child.name) for child in positions}) > 1:  # swav_800ep beside simclr_100ep
+        return unit, {}
+    found = {}
+    for child, position in positions.items():
+        inner = _series(whole, child)
+        if inner and (child.name.isdecimal() or {model.epoch for model in inner} != {position}):
+            return unit, {}  # These are whole runs.
+        if weights := _weights_in(child):
+            found[weights] = position
+    return unit, found
+
+
+def _weights_in(folder: Path) -> Path | None:
+    repository = Repository(str(folder))
+    weights = repository.weights()
+    if repository.library():
+        return folder if weights is None else weights
+    files = checkpoint_files(folder)
+    teachers = [path for path in files if "teacher" in path.name and not RANK_SHARD.search(path.name)]
+    if weights or len(teachers) == 1:  # DINO evaluates the teacher.
+        return weights or teachers[0]
+    _refuse_shards(folder)
+    if files:
+        names = listing(path.name for path in files)
+        raise InputError(f"{folder} holds several checkpoints: {names}. Keep one in each folder, or name the files.")
+    return None
+
+
+def _refuse_shards(folder: Path) -> None:
+    if shards := [path.name for path in sorted(folder.iterdir()) if path.is_file() and RANK_SHARD.search(path.name)]:
+        raise InputError(f"{folder} holds {listing(shards, 2)}. {SHARD_ADVICE}")
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [child for child in sorted(folder.glob("[!.]*")) if child.is_dir()]

@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import replace
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -14,29 +13,41 @@ from replens.core.names import existing_path, split_name
 from replens.models import zoo
 from replens.models.model import Model
 from replens.models.preprocessing import Preprocessing
-from replens.models.request import Request
-from replens.models.series import CHECKPOINT_SUFFIX, expand, snapshot_request
+from replens.models.repository import CHECKPOINT_SUFFIX
+from replens.models.request import Preprocess, Request
+from replens.models.series import expand, snapshot_request
 
 LARGEST_IMAGE = 4096
-_TIMM_SCHEMES = ("hf-hub", "hf_hub", "local-dir")
+_REPOSITORY_SCHEMES = ("hf:", "hf-hub:", "hf_hub:", "local-dir:")
 _QUALIFIER = re.compile(r"(.+)([@#])([^@#/\\]+)")
 
 
 def load_models(
-    spec: Any,
+    spec: object,
     *,
     name: str | None = None,
     image_size: int | None = None,
-    preprocess: Any = None,
+    preprocess: Preprocess | dict[str, Any] | None = None,
     weights: str | None = None,
     seed: int = 0,
     base: Path | None = None,
 ) -> list[Model]:
     """Handles on the model that `spec` names, or on each checkpoint of a series. No weights are read yet.
 
-    `spec` is a name, a path, a `Model`, a `torch.nn.Module` or `Features`. `preprocess` replaces the model's own:
-    a `Preprocessing`, or a function from a PIL image to a tensor. `weights` picks a part of a checkpoint, as
-    `FILE#student` does. `seed` draws the weights of `random:` models, as `random:resnet18#1` does.
+    Parameters:
+        spec: A name, a path, a `Model`, a `torch.nn.Module` or `Features`.
+        name: What results call it, as `name=MODEL` does.
+        image_size: Replaces the model's own.
+        preprocess: Replaces the model's own: a `Preprocessing`, or a function from a PIL image to a tensor.
+        weights: Picks a part of a checkpoint, as `FILE#student` does.
+        seed: Draws the weights of `random:` models, as `random:resnet18#1` does.
+        base: The folder that relative paths start from, if not the working one.
+
+    Returns:
+        One model, or the checkpoints of a series in order.
+
+    Example:
+        >>> [model.epoch for model in load_models("runs/simclr")]
     """
     changes = _checked(image_size, preprocess, weights)
     if isinstance(spec, Model):
@@ -54,23 +65,12 @@ def load_models(
     return [_changed(model, name, changes) for model in models]
 
 
-def load_model(spec: Any, **options: Any) -> Model:
+def load_model(spec: object, **options: Any) -> Model:
     """A handle on one model; of a series, the last checkpoint. It takes what `load_models` takes."""
     return load_models(spec, **options)[-1]
 
 
-def list_models(pattern: str = "") -> dict[str, str]:
-    """Each name with a description: the zoo, and, given a word or wildcard, timm's pretrained models that match."""
-    wildcard = pattern.lower() if set(pattern) & set("*?[") else f"*{pattern.lower()}*"
-    found = {name: entry.summary for name, entry in zoo.entries().items() if fnmatch(name, wildcard)}
-    if pattern:
-        from replens.models.sources.timm import summaries
-
-        found |= summaries(wildcard)
-    return found
-
-
-def _checked(image_size: Any, preprocess: Any, weights: str | None) -> dict[str, Any]:
+def _checked(image_size: object, preprocess: object, weights: str | None) -> dict[str, Any]:
     if image_size is not None:
         image_size = whole_number("The image size", image_size, 1, LARGEST_IMAGE)
     if isinstance(preprocess, dict):
@@ -89,8 +89,8 @@ def _changed(model: Model, name: str | None, changes: dict[str, Any]) -> Model:
         source = None if changes.keys() - {"image_size"} else model.source
         model = replace(model, source=source, request=replace(model.request, **changes))
     request = model.request
-    if request.scheme not in ("checkpoint", "zoo") and (request.weights or request.architecture):
-        qualifier = request.weights or request.architecture
+    qualifier = request.weights or (request.architecture if request.scheme != "hf" else None)
+    if qualifier and request.scheme not in ("checkpoint", "zoo"):
         raise InputError(f"{qualifier!r} applies only to a checkpoint, and {model.name} is not one. Leave it out.")
     return model if name in (None, model.name) else replace(model, name=str(name))
 
@@ -108,19 +108,12 @@ def _from_text(text: str, weights: str | None, seed: int, base: Path | None) -> 
     if path := existing_path(target, base):
         name = name or re.sub(rf"{CHECKPOINT_SUFFIX}|\.npz$", "", path.name) + part
         request = replace(request, scheme="checkpoint", target=str(path), seed=0)
-        if path.is_file():
-            request = replace(request, scheme="features") if path.suffix == ".npz" else snapshot_request(request)
-            return [Model(name, f"{path}{suffix}", request)]
-        return expand(Model(name, f"{path}{suffix}", request))
+        if path.is_dir():
+            return expand(Model(name, f"{path}{suffix}", request))
+        request = replace(request, scheme="features") if path.suffix == ".npz" else snapshot_request(request.at(path))
+        return [Model(name, f"{path}{suffix}", request)]
 
-    scheme, colon, argument = target.partition(":")
-    if colon and scheme not in _TIMM_SCHEMES and len(scheme) > 1 and os.sep not in scheme:
-        if scheme not in registry.models:
-            raise unknown_name("model source", scheme, registry.models.names())
-    elif not colon and (os.sep in target or re.search(rf"{CHECKPOINT_SUFFIX}|\.npz$", target)):
-        raise _missing(target, base)
-    else:
-        scheme, argument = "zoo" if target in zoo.entries() else "timm", target
+    scheme, argument = _source(target, base)
     name = name or target + part
     if scheme == "random":
         if weights and not weights.isdecimal():
@@ -130,18 +123,34 @@ def _from_text(text: str, weights: str | None, seed: int, base: Path | None) -> 
     elif scheme in ("timm", "zoo", "hf", "torchvision"):
         request = replace(request, seed=0)  # One remembered card then serves every seed.
     if scheme in ("hf", "checkpoint") and (path := existing_path(argument, base)):
+        name = path.name + part if name == target + part else name
         argument, target = str(path), f"{scheme}:{path}"
-    elif argument.startswith("local-dir:") and (path := existing_path(argument.removeprefix("local-dir:"), base)):
-        argument = target = f"local-dir:{path}"
+    elif target.startswith("local-dir:"):
+        raise InputError(f"There is no folder {argument!r}.")
     return [Model(name, target + suffix, replace(request, scheme=scheme, target=argument))]
+
+
+def _source(target: str, base: Path | None) -> tuple[str, str]:
+    """The source of a model that is no file or folder, and what that source is asked for."""
+    scheme, colon, argument = target.partition(":")
+    if target.startswith(_REPOSITORY_SCHEMES):
+        return "hf", argument
+    if colon and len(scheme) > 1 and os.sep not in scheme:
+        if scheme not in registry.models:
+            raise unknown_name("model source", scheme, registry.models.names())
+        return scheme, argument
+    if os.sep in target or "/" in target or re.search(rf"{CHECKPOINT_SUFFIX}|\.npz$", target):
+        raise _missing(target, base)
+    return "zoo" if target in zoo.entries() else "timm", target
 
 
 def _qualified(text: str, base: Path | None) -> tuple[str, dict[str, str]]:
     """Split off `@architecture` and `#part`, unless they belong to a file's name or a hub revision."""
     marks: dict[str, str] = {}
-    while (
-        not existing_path(text, base) and not text.startswith(_TIMM_SCHEMES) and (match := _QUALIFIER.fullmatch(text))
-    ):
+    while not existing_path(text, base) and not text.startswith(_REPOSITORY_SCHEMES):
+        match = _QUALIFIER.fullmatch(text)
+        if not match:
+            break
         text, marks[match[2]] = match[1], match[3]
     return text, marks
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from replens import store
 from replens.core.errors import InputError, unknown_name
-from replens.core.files import cache_dir
 from replens.core.hashing import fingerprint
 
 
@@ -25,9 +25,13 @@ class Entry:
     """Where the publisher's differs from the standard view."""
 
     @property
-    def path(self) -> Path:
+    def file_name(self) -> str:
         suffix = ".safetensors" if urlsplit(self.url).path.endswith(".safetensors") else ".pth"
-        return cache_dir("checkpoints", f"{self.name}-{fingerprint(self.url)[:8]}{suffix}")
+        return f"{self.name}-{fingerprint(self.url)[:8]}{suffix}"
+
+    @property
+    def path(self) -> Path:
+        return store.download_path("checkpoints", self.file_name)
 
     @property
     def summary(self) -> str:

@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from replens.core.errors import InputError, listing, unknown_name
-
-State = dict[str, Tensor]
+from replens.models.building import CLASSIFIERS
+from replens.models.checkpoints import dialects
+from replens.models.checkpoints.reading import State
 
 _CONVENTIONS = (
     ("teacher", "student", "DINO evaluates the teacher"),
@@ -24,23 +24,33 @@ _CONVENTIONS = (
 _BACKBONE_TENSOR = re.compile(r"(?!mask_token|decoder)[^.]*(token|pos_embed|register)[^.]*")
 
 
-def subtrees(tensors: State, prefixes: Iterable[str]) -> dict[str, State]:
-    return {
-        prefix: {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
-        for prefix in prefixes
-    }
+def subtree(tensors: State, prefix: str) -> State:
+    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
 
 
 def covering(tensors: State, module: nn.Module) -> dict[str, State]:
-    """By prefix, each part of the file that has a good share of the module's tensor names."""
+    """By prefix, each part of the file that has a good share of the module's tensor names, or has once converted."""
     needed = _needed(module)
-    counts = Counter(
-        key[:start]
-        for key in tensors
-        for start in (0, *(dot.end() for dot in re.finditer(r"\.", key)))
-        if key[start:] in needed
-    )
-    return subtrees(tensors, (prefix for prefix, count in counts.items() if 3 * count > len(needed)))
+    sizes: Counter[str] = Counter()
+    known: Counter[str] = Counter()
+    for key in tensors:
+        for start in (0, *(dot.end() for dot in re.finditer(r"\.", key))):
+            sizes[key[:start]] += 1
+            known[key[:start]] += key[start:] in needed
+    trees = {prefix: subtree(tensors, prefix) for prefix in sizes if 3 * sizes[prefix] > len(needed)}
+    found = {prefix: tree for prefix, tree in trees.items() if 3 * known[prefix] > len(needed)}
+    if found:
+        return found
+    for prefix, tree in trees.items():
+        if 3 * len(needed.keys() & dialects.adapt(tree, module).keys()) > len(needed):
+            found = {outer: other for outer, other in found.items() if not prefix.startswith(outer)} | {prefix: tree}
+    return found
+
+
+def classifier_replaced(state: State, module: nn.Module) -> bool:
+    """Whether the file lacks the hidden layers of the module's classifier."""
+    hidden = {key: shape for key, shape in _needed(module).items() if key.startswith("classifier.")}
+    return any(key not in state or state[key].shape != shape for key, shape in hidden.items())
 
 
 def choose(trees: dict[str, State], wanted: str | None, path: Path, module: nn.Module | None = None) -> tuple[str, str]:
@@ -67,13 +77,13 @@ def choose(trees: dict[str, State], wanted: str | None, path: Path, module: nn.M
     )
 
 
-def load_completely(module: nn.Module, state: State, what: str, classifiers: tuple[str, ...]) -> str:
+def load_completely(module: nn.Module, state: State, what: str) -> str:
     """Fill every tensor of `module`, leaving only heads over, or raise. Returns a sentence on what was left over."""
     needed = _needed(module)
     rebuilt = {name for name, _ in module.named_buffers()}
     extra = [key for key in state if key not in needed and key not in rebuilt]
     parts = {name.rstrip("0123456789") for name in (*vars(module), *module._modules, *module._parameters)}
-    heads = tuple(f"{name}." for name in classifiers)
+    heads = _heads(module, needed)
     problems = {
         "the file lacks": [key for key in needed if key not in state],
         "the shapes differ for": [
@@ -93,9 +103,10 @@ def load_completely(module: nn.Module, state: State, what: str, classifiers: tup
         ],
     }
     if found := [f"{problem} {listing(keys)}" for problem, keys in problems.items() if keys]:
-        raise InputError(
-            f"Cannot load {what}: {'; '.join(found)}. If it is another architecture, use FILE@ARCHITECTURE."
-        )
+        advice = "If it is another architecture, use FILE@ARCHITECTURE."
+        if any("lora_" in key for key in extra):
+            advice = "It holds a LoRA adapter without its settings. Save it with peft's save_pretrained, or merge it."
+        raise InputError(f"Cannot load {what}: {'; '.join(found)}. {advice}")
     own = module.state_dict()
     for key in needed:
         own[key].copy_(state[key])
@@ -104,7 +115,19 @@ def load_completely(module: nn.Module, state: State, what: str, classifiers: tup
 
 
 def contents(tensors: State) -> str:
+    """What a file holds in which no backbone was found."""
+    if any("lora_" in key for key in tensors):
+        return "It holds a LoRA adapter, which needs the adapter_config.json that peft saves beside it."
     return f"Its tensors are named {listing(tensors, 4)}."
+
+
+def _heads(module: nn.Module, needed: dict[str, torch.Size]) -> tuple[str, ...]:
+    """The prefixes of the tensors that only a classifier uses."""
+    declared = getattr(module, "pretrained_cfg", {}).get("classifier") or (*CLASSIFIERS, "aux1", "aux2", "AuxLogits")
+    names = [declared] if isinstance(declared, str) else list(declared)
+    used = {key.split(".")[0] for key in needed}
+    names += [name for name in CLASSIFIERS if name not in used]
+    return tuple(f"{name}." for name in names)
 
 
 def _needed(module: nn.Module) -> dict[str, torch.Size]:

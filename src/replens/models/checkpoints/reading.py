@@ -1,5 +1,6 @@
 """Reading the tensors of a checkpoint without running any code from it."""
 
+import json
 import pickle
 import warnings
 import zipfile
@@ -7,13 +8,18 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from replens.core.downloads import is_web_page
 from replens.core.errors import InputError
+from replens.models.repository import SHARD_ADVICE
+from replens.models.request import NUMBERED_SHARD
+
+State = dict[str, Tensor]
+Values = dict[str, object]
 
 _TENSOR_BUILDERS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3")
 _MODULE_FIELDS = ("_parameters", "_buffers", "_modules")
@@ -23,27 +29,64 @@ _MODULE_FIELDS = ("_parameters", "_buffers", "_modules")
 class Checkpoint:
     """Everything is named by its dotted path through the nested dictionaries of the file."""
 
-    tensors: dict[str, Tensor] = field(default_factory=dict)
-    texts: dict[str, str] = field(default_factory=dict)
+    tensors: State = field(default_factory=dict)
+    values: Values = field(default_factory=dict)
+    """Texts, numbers and lists of numbers."""
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
+    """The contents of a file. One of the numbered files of a large model, or their index, stands for them all."""
     found = Checkpoint()
     try:
-        _collect(_load(path), "", found, set())
+        for part in _parts(path):
+            refuse_stand_ins(part)
+            _collect(_load(part), "", found, set())
     except InputError:
         raise
+    except _Sharded:
+        raise InputError(f"Cannot load {path}. {SHARD_ADVICE}") from None
     except Exception as error:  # Damaged pickles raise nearly every kind.
         raise InputError(
             f"Cannot read {path} as a PyTorch or safetensors checkpoint ({type(error).__name__}: {error}). "
             "If it was downloaded or copied, check that it arrived whole."
         ) from error
+    if any("flat_param" in key or "_flat_groups" in key for key in found.tensors):
+        raise InputError(f"Cannot load {path}. {SHARD_ADVICE}")
     if not found.tensors:
         raise InputError(f"{path} holds no tensors. Expected a checkpoint written by torch.save or safetensors.")
     return found
 
 
-def _load(path: Path) -> Any:
+def refuse_stand_ins(path: Path) -> None:
+    """Raise for the two small files that often lie where weights should."""
+    with path.open("rb") as file:
+        pointer = file.read(64).startswith(b"version https://git-lfs")
+    if pointer:
+        raise InputError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull` in its repository.")
+    if is_web_page(path):
+        raise InputError(f"{path} is a web page (HTML), not the weights. Delete it and download the file itself.")
+
+
+def flatten(content: object) -> Checkpoint:
+    found = Checkpoint()
+    _collect(content, "", found, set())
+    return found
+
+
+def _parts(path: Path) -> list[Path]:
+    if path.name.endswith(".index.json"):
+        names = json.loads(path.read_bytes())["weight_map"].values()
+        return [path.with_name(name) for name in sorted(set(names))]
+    if NUMBERED_SHARD.search(path.name):
+        count = path.stem.rpartition("-")[2]
+        numbers = [str(number).zfill(len(count)) for number in range(1, int(count) + 1)]
+        return [path.with_name(NUMBERED_SHARD.sub(f"-{number}-of-{count}", path.name)) for number in numbers]
+    return [path]
+
+
+def _load(path: Path) -> object:
+    if path.suffix == ".distcp":
+        raise _Sharded
     if path.suffix == ".safetensors":
         return load_file(path)
     with path.open("rb") as file:
@@ -63,35 +106,41 @@ def _load(path: Path) -> Any:
         return torch.load(path, "cpu", restricted, weights_only=False, mmap=zipped, encoding="latin1")
 
 
+class _Sharded(Exception):
+    """The file holds only one process's slice of each tensor."""
+
+
 class _Inert:
     """Stands in for any class or function that a pickle names. It keeps what it is given and does nothing."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> "_Inert":
+    def __new__(cls, *args: object, **kwargs: object) -> "_Inert":
         self = super().__new__(cls)
         self.held = {}
         return self
 
-    held: dict[Any, Any]
+    held: dict[object, object]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> "_Inert":
+    def __call__(self, *args: object, **kwargs: object) -> "_Inert":
         return _Inert()
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: object) -> None:
         if isinstance(state, dict):
             self.held.update(state)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self.held[key] = value
 
-    def append(self, item: Any) -> None:
+    def append(self, item: object) -> None:
         self.held[len(self.held)] = item
 
     add = append
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         """Only what builds tensors is real. Functions and classes are made afresh, as a pickle can alter them."""
+        if name in ("ShardedTensor", "DTensor"):
+            raise _Sharded
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
         if module == "torch._utils" and name in _TENSOR_BUILDERS:
@@ -108,11 +157,13 @@ class _Unpickler(pickle.Unpickler):
         return type("Inert", (_Inert,), {})
 
 
-def _collect(value: Any, path: str, found: Checkpoint, seen: set[int]) -> None:
+def _collect(value: object, path: str, found: Checkpoint, seen: set[int]) -> None:
     if isinstance(value, Tensor):
         found.tensors[path] = value.detach()
-    elif isinstance(value, str):
-        found.texts[path] = value
+    elif isinstance(value, str | int | float):
+        found.values[path] = value
+    elif isinstance(value, list | tuple) and all(isinstance(item, int | float) for item in value):
+        found.values[path] = list(value)
     elif isinstance(value, _Inert | dict | list | tuple) and id(value) not in seen:
         seen.add(id(value))
         value = value.held if isinstance(value, _Inert) else value

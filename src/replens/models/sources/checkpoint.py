@@ -3,15 +3,23 @@
 from dataclasses import replace
 from pathlib import Path
 
+from replens import store
 from replens.core import registry
 from replens.core.downloads import download
 from replens.core.errors import InputError
 from replens.models import zoo
-from replens.models.backbone import Backbone
-from replens.models.checkpoints import architectures, dialects, matching
+from replens.models.backbone import Backbone, Recipe
+from replens.models.building import as_published, awaiting_weights, with_quick_gelu
+from replens.models.checkpoints import dialects, matching, recognition
 from replens.models.checkpoints.clusters import find_cluster_heads
-from replens.models.checkpoints.reading import read_checkpoint
+from replens.models.checkpoints.metadata import Metadata
+from replens.models.checkpoints.reading import State, read_checkpoint
+from replens.models.preprocessing import Preprocessing
+from replens.models.repository import RANK_SHARD, SHARD_ADVICE
 from replens.models.request import Request
+
+_GREY = {"mean": (0.449,) * 3, "std": (0.226,) * 3}
+"""The means of ImageNet's three."""
 
 
 @registry.models.register("checkpoint")
@@ -19,43 +27,86 @@ def from_file(request: Request) -> Backbone:
     """A checkpoint, by its bare path: FILE, FILE@resnet50 or FILE#student."""
     path = Path(request.target)
     checkpoint = read_checkpoint(path)
-    if dialects.strides_differ(checkpoint):
+    metadata = Metadata(checkpoint, path)
+    if metadata.caffe_style:
         raise InputError(f"{path} is a caffe-style ResNet. Build it in its own library and pass the module.")
     tensors = dialects.translate(checkpoint.tensors)
-    size = request.size
-    if request.architecture or request.run:
-        built = (
-            architectures.named(request.architecture, size)
-            if request.architecture
-            else architectures.of_run(request.run, size)
-        )
-        trees = matching.covering(tensors, built.module)
-        if not trees:
-            raise InputError(f"{path} holds no {built.name}. {matching.contents(tensors)}")
-        prefix, reason = matching.choose(trees, request.weights, path, built.module)
-    else:
-        trees = matching.subtrees(tensors, architectures.recognised_prefixes(tensors))
-        if not trees:
-            raise InputError(
-                f"The architecture in {path} is not a plain ResNet or ViT. Name it as timm does: {path}@ARCHITECTURE. "
-                f"{matching.contents(tensors)}"
-            )
-        prefix, reason = matching.choose(trees, request.weights, path)
-        built = architectures.inferred(trees[prefix], prefix, size, path)
-    state = dialects.fit_positions(trees[prefix], built.module)
-    unused = matching.load_completely(built.module, state, f"{path} as {built.name}", built.classifiers)
+    try:
+        backbone, prefix, reason = _locate(tensors, request, metadata)
+        state = dialects.adapt(matching.subtree(tensors, prefix), backbone.module)
+        state, grey = dialects.widen_stem(state, backbone.module)
+        unused = matching.load_completely(backbone.module, state, f"{path} as {backbone.architecture}")
+    except InputError as error:
+        if RANK_SHARD.search(path.name):
+            raise InputError(f"{error} {SHARD_ADVICE}") from error
+        raise
+
+    view, source = backbone.preprocessing, backbone.preprocessing_source
+    assert isinstance(view, Preprocessing)
+    if request.run:
+        view = Preprocessing.trained_at(view.size, mean=request.run["mean"], std=request.run["std"])
+        source = "that of its pretraining run"
+    elif request.preprocess is None:
+        if grey:
+            view, source = replace(view, **_GREY), "a guess: ImageNet's mean and deviation, in grey"
+        view, source = metadata.preprocessing(view, source)
     where = f"under {prefix!r}" if prefix else "at the top level"
-    notes = [f"{built.name} was read from the tensors {where}{reason}.", unused, built.note]
-    heads = find_cluster_heads(tensors, getattr(built.module, "num_features", 0))
-    return Backbone(built.module, built.name, built.view, " ".join(filter(None, notes)), clusters=heads)
+    notes = [f"{backbone.architecture} was read from the tensors {where}{reason}.", unused, backbone.mapping]
+    notes += ["It takes one channel, so images are turned grey."] if grey else []
+    return replace(
+        backbone,
+        preprocessing=view,
+        preprocessing_source=source,
+        mapping=" ".join(filter(None, notes)),
+        clusters=find_cluster_heads(tensors, getattr(backbone.module, "num_features", 0)),
+        licence=metadata.licence,
+    )
 
 
 @registry.models.register("zoo")
 def from_zoo(request: Request) -> Backbone:
     """A published checkpoint, by its bare name: moco-v2-800."""
     entry = zoo.entry(request.target)
-    path = download(entry.url, entry.path, entry.checksum)
-    architecture = request.architecture or entry.architecture
-    backbone = from_file(replace(request, target=str(path), architecture=architecture))
-    view = replace(backbone.preprocessing, **entry.preprocessing)  # type: ignore[type-var]
-    return replace(backbone, preprocessing=view, zoo=entry.name)
+    path = store.downloaded("checkpoints", entry.file_name, lambda place: download(entry.url, place, entry.checksum))
+    backbone = from_file(replace(request, target=str(path), architecture=request.architecture or entry.architecture))
+    assert isinstance(backbone.preprocessing, Preprocessing)
+    view = replace(backbone.preprocessing, **entry.preprocessing)
+    source = "its publisher's" if entry.citation or entry.preprocessing else backbone.preprocessing_source
+    return replace(backbone, preprocessing=view, preprocessing_source=source, zoo=entry.name, licence=entry.licence)
+
+
+def _locate(tensors: State, request: Request, metadata: Metadata) -> tuple[Backbone, str, str]:
+    """The architecture, the prefix of its tensors, and why that prefix was chosen."""
+    path, size = metadata.path, request.size or metadata.image_size
+    prefixes = recognition.recognised_prefixes(tensors)
+    if request.architecture:
+        recipe = as_published(Recipe(request.architecture, size))
+    elif request.run:
+        size = request.size or request.run["image_size"]
+        recipe = Recipe(request.run["arch"], size, request.run["arch_options"] or {})
+    else:
+        recipe = metadata.recipe(size, recognised=bool(prefixes))
+    if recipe is None:
+        if not prefixes:
+            raise InputError(
+                f"The architecture in {path} is not one that its tensors give away. Name it as timm does: "
+                f"{path}@ARCHITECTURE. {matching.contents(tensors)}"
+            )
+        trees = {prefix: matching.subtree(tensors, prefix) for prefix in prefixes}
+        prefix, reason = matching.choose(trees, request.weights, path)
+        return recognition.recognise(trees[prefix], prefix, size, metadata), prefix, reason
+
+    if "_clip_" in recipe.name and "." not in recipe.name and metadata.quick_gelu:
+        recipe = with_quick_gelu(recipe)
+    backbone = awaiting_weights(recipe)
+    trees = matching.covering(tensors, backbone.module)
+    if not trees:
+        raise InputError(f"{path} holds no {backbone.architecture}. {matching.contents(tensors)}")
+    prefix, reason = matching.choose(trees, request.weights, path, backbone.module)
+    if recipe.name.startswith("torchvision:") and matching.classifier_replaced(trees[prefix], backbone.module):
+        backbone = awaiting_weights(replace(recipe, options={"headless": True}))
+        backbone = replace(backbone, mapping="Its classifier is not torchvision's, so features are read before it.")
+    if recognition.is_original_clip(trees[prefix]) and "." not in recipe.name and metadata.quick_gelu is None:
+        note = "Its activation is taken from that name: OpenAI's, MetaCLIP's and DFN's weights need quickgelu in it."
+        backbone = replace(backbone, mapping=note)
+    return backbone, prefix, reason

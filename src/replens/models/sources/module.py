@@ -13,7 +13,7 @@ from replens.models.preprocessing import Preprocessing
 from replens.models.request import Request
 
 
-def snapshot(module: Any) -> nn.Module:
+def snapshot(module: object) -> nn.Module:
     """A private copy as the module is now, so that neither its owner nor replens disturbs the other."""
     if not isinstance(module, nn.Module):
         raise InputError(f"A model is a name, a path, a torch.nn.Module or Features; got {type(module).__name__}.")
@@ -35,13 +35,13 @@ def own_module(request: Request) -> Backbone:
     """Any torch.nn.Module, passed from Python."""
     if request.module is None:
         raise InputError("A module cannot be named in text. Pass it from Python: load_model(module, preprocess=...).")
-    module: Any = shallow_copy(request.module)
+    module = shallow_copy(request.module)
     name, library = type(module).__name__, type(module).__module__.partition(".")[0]
-    run: Callable[[Any, Tensor], Any] = call
+    run: Callable[[nn.Module, Tensor], object] = call
     if library == "timm" and hasattr(module, "forward_head"):
         run = _before_classifier
     elif library == "torchvision":
-        from replens.models.sources.torchvision import without_classifier
+        from replens.models.building import without_classifier
 
         module = without_classifier(module)
     elif library == "transformers":
@@ -52,16 +52,16 @@ def own_module(request: Request) -> Backbone:
 
     view = Preprocessing.standard(request.image_size or 224)
     if request.preprocess is None and hasattr(module, "pretrained_cfg"):
-        from replens.models.sources.timm import own_preprocessing
+        from replens.models.building import timm_preprocessing
 
-        view = own_preprocessing(module, request.image_size)
+        view = timm_preprocessing(module, request.image_size)
     elif request.preprocess is None:
         raise InputError(
             f"A {name} does not say how its images are prepared. Call load_model(module, preprocess=...) with a "
             "function from a PIL image to a tensor, or with replens.models.Preprocessing() for ImageNet's usual view."
         )
-    return Backbone(module, name, view, note, run, opaque=True)
+    return Backbone(module, name, view, note, run, opaque=True, preprocessing_source="timm's for this module")
 
 
-def _before_classifier(module: Any, images: Tensor) -> Any:
+def _before_classifier(module: Any, images: Tensor) -> Tensor:
     return module.forward_head(module.forward_features(images), pre_logits=True)

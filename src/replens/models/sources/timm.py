@@ -1,97 +1,86 @@
-"""Models from timm."""
+"""timm's pretrained models."""
 
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from fnmatch import fnmatch
+from typing import cast
 
 import timm
-import torch
-from timm.models import get_pretrained_cfg, split_model_name_tag
-from torch import nn
-from torch.overrides import TorchFunctionMode
+from timm.models import PretrainedCfg, get_pretrained_cfg
 
 from replens.core import registry
-from replens.core.errors import InputError, ReplensError, unknown_name
+from replens.core.downloads import DownloadError
+from replens.core.errors import InputError, listing, unknown_name
 from replens.models import zoo
-from replens.models.backbone import Backbone
+from replens.models.backbone import Backbone, Recipe
+from replens.models.building import Uninitialised, as_published, timm_options, timm_preprocessing
+from replens.models.checkpoints.reading import refuse_stand_ins
 from replens.models.preprocessing import Preprocessing
+from replens.models.repository import Repository
 from replens.models.request import Request
-
-_RANDOM_FILLS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_"}
 
 
 @registry.models.register("timm")
 def pretrained(request: Request) -> Backbone:
     """A pretrained timm model, by its bare name: resnet50.tv_in1k."""
-    name, size = request.target, request.size
-    if ":" not in name and not timm.is_model_pretrained(name):
-        if name in timm.list_models():
-            raise InputError(f"timm has no trained weights for {name}. Use random:{name}, or FILE@{name} with yours.")
-        raise unknown_name("model", name, [*zoo.entries(), *timm.list_pretrained()])
-    with fetching(name), Uninitialised():
-        module: Any = timm.create_model(name, pretrained=True, num_classes=0, **_size_option(name, size))
-    architecture = module.pretrained_cfg.get("architecture", name)
-    return Backbone(module, architecture, request.preprocess or own_preprocessing(module, size), opaque=":" in name)
-
-
-def build(name: str, size: int | None = None, **options: Any) -> nn.Module:
-    """An untrained architecture without its classifier."""
-    architecture, tag = split_model_name_tag(name)
-    if not timm.is_model(architecture) or (tag and name not in timm.list_models(include_tags=True)):
-        raise unknown_name("architecture", name, timm.list_models(include_tags=bool(tag)))
-    options = options | _size_option(name, size) | {"num_classes": 0, "pretrained": False, "checkpoint_path": None}
+    config = published_config(request.target)
+    recipe = as_published(Recipe(f"{config.architecture}.{config.tag}".rstrip("."), request.size))
+    options = timm_options(recipe.name, recipe.size, recipe.options)
+    if config.hf_hub_id:
+        file = Repository(config.hf_hub_id).file(*hub_files(config))
+        if file is None:
+            raise DownloadError(f"Hugging Face has no weights at {config.hf_hub_id}.")
+        refuse_stand_ins(file)
+        options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": file.suffix == ".npz"}
     try:
-        return timm.create_model(name, **options)
-    except (TypeError, ValueError, AssertionError, RuntimeError) as error:
-        raise InputError(f"timm cannot build {name} with {options}: {error}") from error
+        with Uninitialised():
+            module = timm.create_model(recipe.name, pretrained=True, num_classes=0, **options)
+    except OSError as error:
+        raise DownloadError(f"Could not download {request.target}: {error}. Check the connection.") from error
+    except Exception as error:  # An architecture may reject an image size with any kind.
+        raise InputError(f"timm could not load {request.target}: {error}") from error
+    own = request.preprocess is None
+    return Backbone(
+        module,
+        recipe.architecture,
+        timm_preprocessing(module, request.size) if own else Preprocessing(),
+        preprocessing_source="timm's for these weights",
+        licence=config.license or "",
+        recipe=recipe,
+    )
 
 
-def own_preprocessing(module: Any, size: int | None = None) -> Preprocessing:
-    """What `timm.data.create_transform` does for this model at evaluation."""
-    config = timm.data.resolve_model_data_config(module)
-    height, width = config["input_size"][1:]
-    if module.pretrained_cfg.get("fixed_input_size"):  # The configuration does not follow `img_size=`.
-        height, width = getattr(getattr(module, "patch_embed", None), "img_size", None) or (height, width)
-    if size is None and height != width:
-        raise InputError(f"This model takes {height} x {width} images. Give a square image size, or preprocess=.")
-    size = size or height
-    resize = math.floor(size / config["crop_pct"])
-    return Preprocessing(size, resize, config["interpolation"], config["mean"], config["std"], config["crop_mode"])
+def published_config(name: str) -> PretrainedCfg:
+    """What timm knows of these weights, or an error with the names that the user may have meant."""
+    if timm.is_model_pretrained(name):
+        return cast(PretrainedCfg, get_pretrained_cfg(name))
+    if name in timm.list_models():
+        raise InputError(f"timm has no trained weights for {name}. Use random:{name}, or FILE@{name} with yours.")
+    names = [*zoo.entries(), *timm.list_pretrained()]
+    word = name.lower().replace("-", "").replace("_", "")
+    matches = [other for other in names if word in other.replace("-", "").replace("_", "")]
+    if len(matches) > 1:
+        raise InputError(
+            f"{name!r} is part of several models' names: {listing(sorted(matches, key=_popular_first), 12)}. "
+            f"Give one in full. `replens list models {name}` shows them all."
+        )
+    raise unknown_name("model", name, names)
+
+
+def hub_files(config: PretrainedCfg) -> list[str]:
+    """The names under which the hub may hold these weights, the safer format first."""
+    name = config.hf_hub_filename or "pytorch_model.bin"
+    safer = name.replace("pytorch_model.bin", "model.safetensors").replace(".bin", ".safetensors")
+    return list(dict.fromkeys([safer, name]))
 
 
 def summaries(wildcard: str) -> dict[str, str]:
     found = {}
-    for name in timm.list_pretrained(wildcard):
-        config: Any = get_pretrained_cfg(name)
-        found[name] = f"timm, {config.input_size[-1]} px" + (f" ({config.license})" if config.license else "")
+    for name in timm.list_pretrained():
+        if fnmatch(name, wildcard) or fnmatch(name.partition(".")[0], wildcard):
+            config = published_config(name)
+            found[name] = f"timm, {config.input_size[-1]} px" + (f" ({config.license})" if config.license else "")
     return found
 
 
-@contextmanager
-def fetching(name: str) -> Iterator[None]:
-    """Turn the many errors of the libraries' download clients into one message."""
-    try:
-        yield
-    except ReplensError:
-        raise
-    except Exception as error:
-        raise InputError(f"Could not load {name}: {str(error).strip()}\nCheck the name and the connection.") from error
-
-
-class Uninitialised(TorchFunctionMode):
-    """Fill parameters with NaN in place of random numbers: it is quicker, and any that no file fills will show."""
-
-    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if getattr(func, "__name__", "") in _RANDOM_FILLS:
-            tensor = args[0] if args else kwargs.get("tensor")
-            if isinstance(tensor, nn.Parameter):
-                tensor.data.fill_(torch.nan)
-                return tensor
-        return func(*args, **kwargs)
-
-
-def _size_option(name: str, size: int | None) -> dict[str, Any]:
-    config = get_pretrained_cfg(name) if size and ":" not in name else None
-    return {"img_size": size} if config and config.fixed_input_size else {}
+def _popular_first(name: str) -> tuple[bool, bool, int]:
+    """Small and base sizes that were not fine-tuned afterwards are what most people mean by a family's name."""
+    return "_ft_" in name, not name.startswith(("vit_small", "vit_base")), len(name)
