@@ -50,8 +50,8 @@ class Forward:
     def __init__(self, model: Model, taps: Sequence[str], cache: FeatureCache, images: int | None = None) -> None:
         device, precision = cache.device, cache.precision
         self._name, self._device, self._precision = model.name, device, precision
-        _ = device.type == "cuda" and (images or 0) * model.card.operations > _COMPILED_OPERATIONS
-        self._network = model.open(taps, device, precision)
+        long_run = device.type == "cuda" and (images or 0) * model.card.operations > _COMPILED_OPERATIONS
+        self._network = model.open(taps, device, precision, compile=long_run, images=images)
         self.chunk_size = min(self._network.batch_size, max(1, _CHUNK_PIXELS // model.card.image_size**2))
         self._timings: list[tuple[int, float]] = []
 
