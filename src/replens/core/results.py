@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import pandas as pd
 
@@ -42,7 +42,7 @@ def results_table(rows: list[Record]) -> pd.DataFrame:
     return table.astype(dict.fromkeys(texts, "str") | _NUMBERS)
 
 
-def write_csv(table: pd.DataFrame, path: str | Path) -> None:
+def write_csv(table: pd.DataFrame, path: str | Path | BinaryIO) -> None:
     """Write a table that a spreadsheet opens safely.
 
     A leading apostrophe keeps text, headings included, from running as a formula. The byte-order mark makes accents
@@ -214,8 +214,4 @@ class Results:
         return "\n".join([f"Results({len(self.table):,} rows)", *sentences])
 
     def _repr_html_(self) -> str:
-        verdicts = pd.DataFrame({"verdict": {name: verdict["sentence"] for name, verdict in self.verdict.items()}})
-        board = self.leaderboard()
-        accuracies = board[[name for name in board if not name.endswith(("_low", "_high"))]]
-        with pd.option_context("display.max_colwidth", None):
-            return verdicts.to_html(header=False) + accuracies.to_html(float_format="{:.1%}".format, na_rep="")
+        return import_module("replens.report.page").Page(self).for_notebook()

@@ -1,7 +1,7 @@
-"""Turns results into one self-contained page, with its figures as PDF and its tables as Markdown and LaTeX.
+"""Turns results into one self-contained page, with its figures and tables as files beside it.
 
-Each kind of figure (`kinds/`) lays its records out as plain marks (`drawing`), once for a wide column and once for a
-phone. `svg` puts the marks on the page, and `pdf` hands the same marks to matplotlib.
+matplotlib draws each chart once (`kinds`, on a `sheet`), and the page shows the same SVG that is saved. The page's
+script re-flows a chart's panels to the screen, shows values on hover, and makes the PNG files.
 """
 
 from pathlib import Path
@@ -11,8 +11,16 @@ if TYPE_CHECKING:
     from replens.core.results import Results
 
 
-def write_report(results: "Results", folder: Path) -> None:
-    """Write `report.html`, `figures/*.pdf`, `tables/*.md` and `tables/*.tex` into an existing folder."""
+def write_report(results: "Results", folder: str | Path) -> None:
+    """Write `report.html`, `figures/` (PDF and SVG) and `tables/` (CSV, Markdown and LaTeX).
+
+    Parameters:
+        results: From a run, or from `Results.load`.
+        folder: An existing folder.
+
+    Example:
+        >>> write_report(Results.load("out"), "shared")  # doctest: +SKIP
+    """
     from replens.report.page import Page  # matplotlib is slow to import
 
-    Page(results, Path(folder)).write()
+    Page(results).write(Path(folder))

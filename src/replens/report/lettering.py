@@ -1,56 +1,52 @@
-"""How much room text takes.
+"""Text in charts: its width, and the font that a PDF embeds."""
 
-Widths are those of DejaVu Sans, the PDFs' font. The page's fonts are narrower, so what fits one fits both.
-"""
-
-from bisect import bisect_right
-from functools import cache, lru_cache
-from itertools import accumulate
+import atexit
+import shutil
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import matplotlib
+from fontTools import subset
+from matplotlib.font_manager import fontManager
 from matplotlib.ft2font import FT2Font
 
-SIZE, SMALL = 12, 11
-BOLD = 1.13
-"""About how much wider bold text is."""
+_FILE = str(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"))
+_FONT = FT2Font(_FILE)
+_FONT.set_size(100, 72)
+_EAST_ASIAN = ["Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS"]
+FAMILY = ["DejaVu Sans", *(name for name in _EAST_ASIAN if name in fontManager.get_font_names())]
+COMMON = frozenset([*map(chr, range(32, 256)), *"…✓✗→\N{EN DASH}"])
 
 
 @cache
-def _font() -> FT2Font:
-    font = FT2Font(str(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")))
-    font.set_size(100, 72)
-    return font
+def _ems(character: str) -> float:
+    known = _FONT.get_char_index(ord(character))
+    return _FONT.load_char(ord(character)).linearHoriAdvance / 65536 / 100 if known else 1.0
+
+
+def text_width(text: str, size: float = 10) -> float:
+    return size * sum(map(_ems, text))
+
+
+def shorten(text: str, room: float, size: float = 10) -> str:
+    """The text on one line, less its middle if it does not fit: names differ most at their ends."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    short, kept = text, min(len(text), int(room))
+    while kept > 0 and text_width(short, size) > room:
+        kept -= 1
+        short = f"{text[: kept - kept // 2]}…{text[len(text) - kept // 2 :]}"
+    return short
 
 
 @cache
-def _advance(character: str) -> float:
-    """In ems. Most characters that the font lacks are East Asian, and square."""
-    if not _font().get_char_index(ord(character)):
-        return 1.15
-    return _font().load_char(ord(character)).horiAdvance / 6400
-
-
-def text_width(text: str, size: float = SIZE) -> float:
-    return size * sum(map(_advance, text))
-
-
-@lru_cache(maxsize=4096)
-def shorten(text: str, room: float, size: float = SIZE) -> str:
-    """Cut the middle out of text that is too wide, since models' names tend to differ at either end."""
-    if text_width(text, size) <= room + 0.01:
-        return text
-    ems = room / size - _advance("…")
-    head = bisect_right(list(accumulate(map(_advance, text))), ems * 0.55)
-    tail = bisect_right(list(accumulate(map(_advance, reversed(text)))), ems - text_width(text[:head], 1))
-    return f"{text[:head]}…{text[len(text) - tail :]}"
-
-
-@lru_cache(maxsize=4096)
-def wrap(text: str, room: float, size: float = SIZE) -> tuple[str, ...]:
-    """One line, or two if the text is too wide: broken after the last space or underscore that fits, if any does."""
-    fits = bisect_right(list(accumulate(map(_advance, text))), room / size)
-    if fits == len(text):
-        return (text,)
-    cut = max(text.rfind(" ", 2, fits + 1), text.rfind("_", 2, fits)) + 1 or fits
-    return text[:cut], text[cut:]
+def small_font() -> Path:
+    """The font cut to the `COMMON` characters. Embedding from the whole font would double the cost of a PDF."""
+    options = subset.Options(drop_tables=["GSUB", "GPOS", "GDEF", "MATH", "FFTM", "kern"], hinting=False)
+    subsetter, path = subset.Subsetter(options), Path(tempfile.mkdtemp(), "font.ttf")
+    atexit.register(shutil.rmtree, path.parent, ignore_errors=True)
+    subsetter.populate(text="".join(COMMON))
+    with subset.load_font(_FILE, options) as font:
+        subsetter.subset(font)
+        font.save(path)
+    return path

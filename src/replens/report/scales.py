@@ -1,87 +1,63 @@
-"""From values to places along an axis, and the ticks that label them."""
+"""Axes: their limits, ticks and marked levels."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from replens.core.section import Format
-from replens.report.formats import is_number, show_tick
-from replens.report.lettering import SMALL, text_width
-
-_MARGIN = 0.06
-
-
-@dataclass
-class Scale:
-    place: Callable[[Any], float]
-    """From 0 at the start of the axis to 1 at its end."""
-    ticks: list[tuple[float, str]]
-
-    def spaced_ticks(self, length: float) -> list[tuple[float, str]]:
-        """The ticks whose labels fit side by side along a horizontal axis."""
-        kept, end = [], -math.inf
-        for place, label in self.ticks:
-            half = text_width(label, SMALL) / 2 + 2
-            if place * length - half >= end:
-                kept.append((place, label))
-                end = place * length + half
-        return kept
+from replens.core.section import Format, Record
+from replens.report.formats import is_number, show, show_tick
+from replens.report.lettering import shorten
+from replens.report.palette import MUTED
+from replens.report.sheet import Sheet
 
 
-def number_scale(
-    values: Iterable[Any],
-    style: Format | None,
-    steps: int = 5,
-    *,
-    log: bool = False,
-    from_zero: bool = False,
-    tick_values: bool = False,
-) -> Scale:
-    """An axis that holds `values`. With `tick_values`, a few distinct values are themselves the ticks."""
-    known = sorted({float(value) for value in values if is_number(value)} | ({0.0} if from_zero else set())) or [0, 1]
-    if log and known[0] >= 0 and known[-1] > 0:
-        warp, ticks = _logarithmic(known, steps)
+def column(records: list[Record], *fields: str) -> np.ndarray:
+    """The values of these fields, one field after another, with NaN for those that cannot be drawn."""
+    values = (record.get(field) for field in fields for record in records)
+    return np.array([value if is_number(value) else np.nan for value in values], dtype=float)
+
+
+def set_scale(axes: Axes, axis: str, values: np.ndarray, style: Format | None, log: bool = False) -> None:
+    """Make the `x` or `y` axis hold these values, with round ticks. A logarithmic one still shows zero."""
+    values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+    low, high, ticks = values.min(), values.max(), np.array([])
+    if log and low >= 0 and high > 0:
+        least = values[values > 0].min()
+        getattr(axes, f"set_{axis}scale")("symlog", linthresh=least / 2 if low else least, linscale=0.5)
+        margin = np.clip((high / least) ** 0.08, 1.2, 2)
+        low, high = low / margin if low else -0.2 * least, high * margin
+        for digits, stride in [([1, 2, 5], 1), ([1, 3], 1), ([1], 1), ([1], 2), ([1], 6)]:
+            powers = 10.0 ** np.arange(math.floor(math.log10(least)), math.log10(high) + 1, stride)
+            ticks = np.array([tick for tick in [0, *np.outer(powers, digits).flat] if low <= tick <= high])
+            if len(ticks) <= 6:
+                break
     else:
-        warp, ticks = float, []
-    low, high = warp(known[0]), warp(known[-1])
-    margin = _MARGIN * (high - low if high - low > 1e-9 else abs(high) or 1)
-    low, high = low - (0 if from_zero and known[0] == 0 else margin), high + margin
-    whole = style not in ("percent", "points") and all(value == int(value) for value in known)
-    if tick_values and whole and len(known) <= 2 * steps:
-        ticks = known
-    elif not ticks:
-        ends = (low, high) if warp is float else (known[0], known[-1])
-        locator = MaxNLocator(steps, steps=[1, 2, 5, 10], integer=whole and (tick_values or style == "integer"))
-        ticks = [
-            tick
-            for tick in map(float, locator.tick_values(*ends))
-            if style != "percent" or known[-1] > 1 or tick < 1.0001
-        ]
-
-    def place(value: float) -> float:
-        return (warp(value) - low) / (high - low)
-
-    return Scale(place, [(place(tick), show_tick(tick, style)) for tick in ticks if -1e-9 <= place(tick) <= 1])
+        margin = 0.06 * (high - low if high - low > 1e-6 * max(abs(high), 1e-6) else max(abs(high), 1))
+        low, high = low - margin, high + margin
+    if len(ticks) < 2:
+        ticks = np.array(MaxNLocator(6, steps=[1, 2, 5, 10], integer=style == "integer").tick_values(low, high))
+    ticks = ticks[(low <= ticks) & (ticks <= high)]
+    getattr(axes, f"set_{axis}ticks")(ticks, [show_tick(tick, style) for tick in ticks])
+    getattr(axes, f"{axis}axis").grid(True)
+    axes.set(**{f"{axis}lim": (low, high)})
+    axes.minorticks_off()
 
 
-def name_scale(names: list[str]) -> Scale:
-    places = {name: (i + 0.5) / len(names) for i, name in enumerate(names)}
-    return Scale(lambda name: places[str(name)], [(place, name) for name, place in places.items()])
-
-
-def _logarithmic(known: list[float], steps: int) -> tuple[Callable[[float], float], list[float]]:
-    """The logarithm, with zero a short step before the least positive value; and round ticks, if enough fit."""
-    least, most = math.log10(next(value for value in known if value > 0)), math.log10(known[-1])
-    zero = least - max(0.3, (most - least) / 7)
-
-    def warp(value: float) -> float:
-        return math.log10(value) if value > 0 else zero
-
-    digits = [1] if most - least > steps / 2 else [1, 2, 5]
-    ticks = [digit * 10.0**power for power in range(math.floor(least), math.ceil(most) + 1) for digit in digits]
-    margin = _MARGIN * (most - least)
-    ticks = [tick for tick in ticks if least - margin <= warp(tick) <= most + margin]
-    return warp, [0.0, *ticks] if known[0] == 0 else ticks if len(ticks) > 1 else []
+def value_axis(sheet: Sheet, axes: Axes, axis: str, field: str, *also: float) -> None:
+    """The axis that panels share, with a dashed line for each level. Set the other axis first."""
+    figure, style = sheet.figure, sheet.figure.formats.get(field)
+    levels = {name: value for name, value in {"": figure.reference, **figure.levels}.items() if is_number(value)}
+    set_scale(axes, axis, np.r_[column(figure.records, field, "low", "high"), [*levels.values(), *also]], style)
+    for name, value in levels.items():
+        colour, label = sheet.styles[name].colour if name in sheet.models else MUTED, f"{name} {show(value, style)}"
+        line = axes.axhline if axis == "y" else axes.axvline
+        line(value, color=colour, linestyle="--", linewidth=1, gid=sheet.series(name))
+        x, y = (axes.get_xlim()[1], value) if axis == "y" else (value, axes.get_ylim()[0])
+        sheet.add_tips(axes, np.array([x]), np.array([y]), [label], name)
+        if name in sheet.models:
+            sheet.legend[name] = sheet.styles[name]
+        elif name:
+            side, offset = ("right", (-3, 4)) if x > np.mean(axes.get_xlim()) else ("left", (3, 4))
+            axes.annotate(shorten(label, 220), (x, y), offset, textcoords="offset points", ha=side, size=9, color=MUTED)
