@@ -16,11 +16,12 @@ from torchvision import transforms
 
 from benchmarks.harness import SHARED, Row, benchmark, race, timed
 from replens.core.runs import Run
-from replens.datasets import load_dataset
+from replens.models.preprocessing import IMAGENET_MEAN as MEAN
+from replens.models.preprocessing import IMAGENET_STD as STD
 from replens.training import pretrain
 from replens.training.batches import Batches
 from replens.training.corpus import Corpus
-from replens.training.settings import MEAN, STD, Settings
+from replens.training.settings import Settings
 
 CIFAR = SHARED / "cifar10" / "train-00000-of-00001.parquet"
 
@@ -74,11 +75,11 @@ def statistics(epochs):
 
 
 def pipeline_row(data, encoded, size, target, repeats):
-    settings = Settings("supervised", "resnet18", 1, size, 0, 128, 0.03, 0.9, 1e-4, "constant", 0.08, 1, {}, {})
+    settings = Settings.model_construct(image_size=size, seed=0, batch_size=128, min_crop=0.08, jitter=1)
     loader = plain_loader(encoded, size)
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        batches = Batches(Corpus.of(load_dataset(data)), settings, 1, torch.device("cpu"), pool)
-        batches.pixels.load(pool, check_all=True)
+        batches = Batches(Corpus.load(data), settings, 1, torch.device("cpu"), pool)
+        batches.images.load(pool, read_all=True)
         our_values = statistics(batches.epoch(epoch) for epoch in range(repeats))
         their_values = statistics([loader] * repeats)
         ours, count = timed(lambda: sum(len(images) for images, _ in batches.epoch(1)), 3)

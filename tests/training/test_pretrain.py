@@ -1,4 +1,5 @@
 import errno
+import io
 import math
 import subprocess
 import sys
@@ -13,15 +14,16 @@ import typer
 from PIL import Image
 from typer.testing import CliRunner
 
+import replens
 from replens.cli.pretrain import pretrain as command
 from replens.core import registry
 from replens.core.errors import InputError, ReplensError
 from replens.core.runs import Run
-from replens.training import corpus, is_finished, pretrain
+from replens.measures.copies import signature
+from replens.training import decoded, folder_for, is_finished, pretrain, seen_images
 from replens.training.corpus import Corpus
 from replens.training.objectives import Objective
-from replens.training.settings import snapshot_epochs
-from tests.training.tiny import OBJECTIVES, SMALL, assert_same_run, dataset, run, same, stripes, weights
+from tests.training.tiny import OBJECTIVES, SMALL, assert_same_run, dataset, run, same, settings, stripes, weights
 
 
 def contents(folder):
@@ -49,13 +51,13 @@ def spy():
 
 def test_the_run_folder_holds_loadable_snapshots_and_a_log(tmp_path):
     stored = Run.read(run("supervised", tmp_path, epochs=12))
-    settings = stored.settings
+    record = stored.settings
     assert list(stored.snapshots) == [0, 1, 2, 3, 5, 7, 10, 12]
-    assert (settings["objective"], settings["image_size"], settings["seed"]) == ("supervised", 16, 0)
+    assert (record["objective"], record["image_size"], record["seed"]) == ("supervised", 16, 0)
     assert [row["images"] for row in stored.log.values()] == [32 * epoch for epoch in range(13)]
     assert np.all(np.diff([row["seconds"] for row in stored.log.values()]) > 0)
     assert stored.log[12]["loss"] < stored.log[1]["loss"] / 2
-    timm.create_model(settings["arch"], num_classes=0, **settings["arch_options"]).load_state_dict(weights(tmp_path))
+    timm.create_model(record["arch"], num_classes=0, **record["arch_options"]).load_state_dict(weights(tmp_path))
     assert is_finished(tmp_path, 12)
     assert not is_finished(tmp_path, 13)
     assert not is_finished(tmp_path / "absent", 1)
@@ -68,16 +70,53 @@ def test_flops_are_three_forward_passes_of_each_view(tmp_path):
 
 def test_a_transformer_is_built_for_the_image_size(tmp_path):
     options = {"depth": 1, "embed_dim": 12}
-    settings = Run.read(run("simclr", tmp_path, arch="vit_tiny_patch16_224", arch_options=options)).settings
-    assert settings["arch_options"] == options | {"img_size": 16}
+    record = Run.read(run("simclr", tmp_path, arch="vit_tiny_patch16_224", arch_options=options)).settings
+    assert record["arch_options"] == options | {"img_size": 16}
     run("simclr", tmp_path, arch="vit_tiny_patch16_224", arch_options=options, epochs=3)
-    timm.create_model(settings["arch"], num_classes=0, **settings["arch_options"]).load_state_dict(weights(tmp_path, 3))
+    timm.create_model(record["arch"], num_classes=0, **record["arch_options"]).load_state_dict(weights(tmp_path, 3))
 
 
 def test_one_seed_gives_every_objective_the_same_start(tmp_path):
     starts = [weights(run(name, tmp_path / name, epochs=0)) for name in OBJECTIVES]
     assert all(same(starts[0], start) for start in starts)
     assert not same(starts[0], weights(run("simclr", tmp_path / "other", epochs=0, seed=1)))
+
+
+def test_epoch_0_is_the_untrained_baseline(tmp_path):
+    data = stripes(4)
+    pretrain("simclr", data, tmp_path, arch="test_resnet", epochs=np.int64(0), seed=3)
+    assert all(tensor.all() for name, tensor in weights(tmp_path).items() if name.endswith("bn2.weight"))
+    ours, baseline = (replens.extract(model, data, image_size=16) for model in (tmp_path, "random:test_resnet#3"))
+    np.testing.assert_allclose(ours, baseline, atol=1e-5)
+
+
+def test_a_run_on_changed_data_is_not_finished_and_gets_another_folder(tmp_path):
+    first, changed, relabelled = run("supervised", tmp_path / "run"), stripes(), stripes(labels=list("aabb") * 10)
+    changed.images.arrays[3][0, 0] += 1
+    assert [is_finished(first, 2, data) for data in (stripes(), changed, relabelled)] == [True, False, False]
+    assert folder_for(first, stripes()) == first
+    second = run("supervised", folder_for(first, changed), changed)
+    assert folder_for(first, changed) == second
+    assert len({first, second, folder_for(first, relabelled)}) == 3
+    assert is_finished(run("simclr", tmp_path / "unlabelled"), 2, relabelled)
+
+
+def test_a_supervised_run_knows_re_encoded_copies_of_its_labelled_images(tmp_path):
+    colours = np.random.default_rng(0).integers(0, 256, (40, 6, 6, 3), np.uint8)
+    images = [Image.fromarray(each).resize((48, 48)) for each in colours]
+    data = dataset([np.array(image) for image in images[:30]], ["a", "b"] * 10 + [None] * 10)
+    files = [io.BytesIO() for _ in images]
+    for image, file in zip(images, files, strict=True):
+        image.save(file, "JPEG")
+    signatures = np.stack([signature(Image.open(file)) for file in files])
+    for objective, expected in (("supervised", range(20)), ("simclr", [])):
+        snapshot = Run.read(run(objective, tmp_path / objective, data, epochs=1)).snapshots[1]
+        assert np.flatnonzero(seen_images(snapshot, np.arange(40), signatures)).tolist() == list(expected)
+
+
+def test_a_stray_world_size_is_a_single_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert is_finished(run("simclr", tmp_path, epochs=1), 1)
 
 
 def test_a_users_objective_sees_the_same_order_whatever_it_draws(tmp_path, spy):
@@ -101,7 +140,7 @@ def test_an_extended_run_equals_an_unbroken_one(tmp_path, objective):
 
 def test_images_beyond_the_memory_budget_give_the_same_run(tmp_path, monkeypatch):
     run("supervised", tmp_path / "kept")
-    monkeypatch.setattr(corpus, "MEMORY_BYTES", 20 * 16 * 16 * 3)
+    monkeypatch.setattr(decoded, "free_bytes", lambda device: 20 * 16 * 16 * 3)
     assert_same_run(tmp_path / "kept", run("supervised", tmp_path / "decoded"))
 
 
@@ -132,7 +171,7 @@ def test_only_training_images_are_opened(tmp_path, splits, train_on, expected):
 
 def test_labelled_test_images_beside_unlabelled_training_ones_stay_out():
     data = stripes(8, labels=[None] * 4 + list("abab"), split=["train"] * 4 + ["test"] * 4)
-    assert Corpus.of(data).rows.tolist() == [0, 1, 2, 3]
+    assert Corpus.load(data).rows.tolist() == [0, 1, 2, 3]
 
 
 def test_only_supervised_training_needs_labels(tmp_path):
@@ -149,12 +188,12 @@ def test_only_supervised_training_needs_labels(tmp_path):
     [([(28, 28)] * 2, 28), ([(28, 28), (32, 32)], 224), ([(28, 30)] * 2, 224), ([(300, 300)] * 2, 224)],
 )
 def test_default_image_size(shapes, size):
-    assert Corpus.of(dataset([np.zeros((*shape, 3), np.uint8) for shape in shapes])).natural_size() == size
+    assert Corpus.load(dataset([np.zeros((*shape, 3), np.uint8) for shape in shapes])).natural_size() == size
 
 
 def test_snapshot_schedules():
-    assert sorted(snapshot_epochs(200, None)) == [0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200]
-    assert snapshot_epochs(9, [4]) == {0, 4, 9}
+    assert sorted(settings().kept_epochs()) == [0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200]
+    assert settings(epochs=9, snapshots=[4]).kept_epochs() == {0, 4, 9}
 
 
 def test_a_cosine_run_slows_down_and_cannot_be_extended(tmp_path):
@@ -214,10 +253,10 @@ def test_unrelated_files_stay(tmp_path):
         ({"arch_options": {"colour": 1}}, "colour"),
         ({"arch_options": {"act_layer": torch.nn.GELU}}, "run.json"),
         ({"objective_options": {"temp": 1}}, "Its options are: dimensions, temperature"),
-        ({"objective_options": {"temperature": 0}}, "temperature must be"),
-        ({"epochs": -1}, "epochs must be a whole number of at least 0; got -1"),
-        ({"epochs": 1.5}, "whole number"),
-        ({"lr": math.nan}, "lr must be"),
+        ({"objective_options": {"temperature": 0}}, "temperature is 0: Input should be greater"),
+        ({"epochs": -1}, "epochs: .* greater than or equal to 0, but it is -1"),
+        ({"epochs": 1.5}, "valid integer"),
+        ({"lr": math.nan}, "at lr"),
         ({"batch_size": 1}, "batch_size"),
         ({"snapshots": [3]}, "from 0 to 2; got 3"),
         ({"schedule": "cosin"}, "'cosine'"),

@@ -11,6 +11,7 @@ from replens.core.errors import UnreadableImageError
 from replens.core.hashing import digest
 from replens.core.runs import Run
 from replens.training import pretrain
+from replens.training.settings import Settings
 
 OBJECTIVES = ["supervised", "instance-discrimination", "simclr"]
 SMALL = {"arch": "resnet10t", "arch_options": {"channels": [8, 8, 16, 16], "stem_width": 8}, "batch_size": 16}
@@ -45,6 +46,13 @@ def stripes(count=40, size=16, **columns):
 
 def run(objective, out, data=None, **options):
     return pretrain(objective, stripes() if data is None else data, out, **SMALL | {"epochs": 2} | options)
+
+
+def settings(**changes):
+    """What `pretrain` makes of its defaults."""
+    defaults = {name: value for name, value in pretrain.__kwdefaults__.items() if name in Settings.model_fields}
+    rest = {"objective": "simclr", "image_size": 224, "arch_options": {}, "objective_options": {}}
+    return Settings(**defaults | rest | changes)
 
 
 def weights(out, epoch=None):

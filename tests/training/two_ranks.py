@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from replens.core.errors import InputError
 from replens.training import loop, ranks
-from replens.training.objectives import Batch, Task
+from replens.training.objectives import Batch, Sizes
 from replens.training.objectives.simclr import SimCLR
 from tests.training.tiny import OBJECTIVES, run
 
@@ -20,7 +20,7 @@ LAYER_NORM = {"arch": "vit_tiny_patch16_224", "arch_options": {"depth": 1, "embe
 def simclr_gradient(mine):
     """The gradient of the loss on 8 images' two views, of which this process holds `mine`."""
     torch.manual_seed(0)
-    objective, features = SimCLR(Task(5, 8, 0)), normalize(torch.randn(2, 8, 5), dim=2)[:, mine]
+    objective, features = SimCLR(Sizes(5, 8, 0)), normalize(torch.randn(2, 8, 5), dim=2)[:, mine]
     objective.head = torch.nn.Linear(5, 4)
     rows = torch.arange(8)[mine]
     objective(features.flatten(0, 1), Batch(rows, rows)).backward()
@@ -30,10 +30,10 @@ def simclr_gradient(mine):
 def main(out):
     save = loop.Trainer._save
 
-    def save_own_copy_too(self, snapshot):
+    def save_own_copy_too(self):
         name = f"{self.out.name}-rank{os.environ['RANK']}.pt"
         torch.save([dict(self.network.named_parameters()), getattr(self.network.objective, "bank", 0)], out / name)
-        save(self, snapshot)
+        save(self)
 
     loop.Trainer._save = save_own_copy_too
     for objective in OBJECTIVES:

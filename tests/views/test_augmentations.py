@@ -5,13 +5,14 @@ import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
-from PIL import Image, ImageFilter
+from PIL import Image, ImageEnhance, ImageFilter
 from scipy.stats import ks_2samp
 from torchvision import transforms
 from torchvision.transforms import functional
 
-from replens.views import canvas, get_view, photometric
+from replens.views import canvas, get_view
 from replens.views.framing import crop_box
+from replens.views.jitter import changed
 
 
 def noise(width, height):
@@ -63,26 +64,28 @@ def test_fixed_augmentations(photo, pixels, spec, transform, most):
 
 
 @pytest.mark.parametrize("factor", [0.2, 0.77, 1.33, 1.8])
-@pytest.mark.parametrize("change", ["brightness", "contrast", "saturation"])
-def test_each_jitter_step(pixels, change, factor):
-    expected = getattr(functional, f"adjust_{change}")(Image.fromarray(pixels), factor)
-    gaps = np.abs(getattr(photometric, f"_{change}")(pixels, factor).astype(int) - expected)
-    assert gaps.max() <= 1
-    assert gaps.mean() < 0.1
+@pytest.mark.parametrize("step", range(3))
+def test_each_jitter_step(pixels, step, factor):
+    """Pillow's blend truncated at version 11 and rounds at 13, so the exact reference is the formula."""
+    change = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)[step](Image.fromarray(pixels))
+    ours = changed(pixels, [factor] * 3, [step]).astype(int)
+    exact = (factor * pixels + (1 - factor) * np.asarray(change.enhance(0))).clip(0, 255)
+    assert np.abs(ours - np.floor(exact + 1e-6)).mean() < 0.01
+    assert np.abs(ours - change.enhance(factor)).max() <= 2
 
 
 @pytest.mark.parametrize("turns", [-0.2, -0.03, 0, 0.1])
 def test_hue_is_that_of_torchvision_on_tensors(turns):
     image = noise(64, 64)
     expected = functional.adjust_hue(functional.to_tensor(image), turns).permute(1, 2, 0).numpy() * 255
-    assert np.abs(photometric._hue(np.asarray(image), turns) - expected).max() < 0.51
+    assert np.abs(changed(np.asarray(image), [1, 1, 1, turns], [3]) - expected).max() < 0.51
 
 
 @pytest.mark.parametrize("shape", [(500, 375), (40, 300), (1000, 20)])
 def test_crop_boxes_are_those_of_random_resized_crop(shape):
     torch.manual_seed(0)
     rng, image = np.random.default_rng(0), Image.new("RGB", shape)
-    boxes = [crop_box(*shape, rng) for _ in range(1500)]
+    boxes = [crop_box(*shape, rng.random, rng.integers) for _ in range(1500)]
     ours = [(top, left, bottom - top, right - left) for left, top, right, bottom in boxes]
     theirs = [transforms.RandomResizedCrop.get_params(image, (0.08, 1), (3 / 4, 4 / 3)) for _ in range(1500)]
     assert_same_distribution(ours, theirs)

@@ -3,6 +3,7 @@
 run.json                            format version and settings
 log.csv                             one row for each finished epoch, from epoch 0
 labelled.npy                        the content keys of the images whose labels were trained on, if any were
+labelled-signatures.npy             those images' signatures, by which near-copies of them are known
 snapshots/epoch-0005.safetensors    the backbone, under timm's tensor names
 """
 
@@ -19,6 +20,7 @@ from replens.core.errors import InputError
 RUN_FORMAT_VERSION = 1
 SETTINGS_FILE = "run.json"
 LABELLED_FILE = "labelled.npy"
+SIGNATURES_FILE = "labelled-signatures.npy"
 LOG_FILE = "log.csv"
 LOG_COLUMNS = ("epoch", "loss", "images", "flops", "seconds")
 """`images`, `flops` and `seconds` are totals since the start of the run."""
@@ -49,9 +51,11 @@ class Run:
             stored = json.loads((folder / SETTINGS_FILE).read_bytes())
             if stored["format"] > RUN_FORMAT_VERSION:
                 raise ValueError(f"its format is version {stored['format']}, which needs a newer replens")
-            lines = (folder / LOG_FILE).read_text(encoding="utf-8").splitlines() if (folder / LOG_FILE).exists() else []
-            log = {int(row["epoch"]): {k: float(v or "nan") for k, v in row.items()} for row in csv.DictReader(lines)}
-            snapshots = {epoch: path for epoch in log if (path := snapshot_path(folder, epoch)).exists()}
+            log = {}
+            if (folder / LOG_FILE).exists():
+                for row in csv.DictReader((folder / LOG_FILE).read_text(encoding="utf-8").splitlines()):
+                    log[int(row["epoch"])] = {name: float(text or "nan") for name, text in row.items()}
+            snapshots = {epoch: snapshot_path(folder, epoch) for epoch in log if snapshot_path(folder, epoch).exists()}
             return cls(stored["settings"], log, snapshots)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"Cannot open {folder} as a pretraining run: {error}") from error

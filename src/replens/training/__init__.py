@@ -1,6 +1,5 @@
 """Pretraining one architecture under different objectives, with everything else equal."""
 
-from replens.training.api import pretrain
-from replens.training.folder import is_finished
+from replens.training.api import folder_for, is_finished, pretrain, seen_images
 
-__all__ = ["is_finished", "pretrain"]
+__all__ = ["folder_for", "is_finished", "pretrain", "seen_images"]

@@ -1,14 +1,19 @@
-"""`pretrain`, up to the point where there is training to do."""
+"""Starting a run, and what can be asked about one. Torch is imported only when there is work to do."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from replens.core.errors import ReplensError
+from replens.core.features import Rows
+from replens.core.hashing import fingerprint
+from replens.core.runs import LABELLED_FILE, SIGNATURES_FILE
 from replens.training import folder
-from replens.training.settings import Settings, snapshot_epochs
+from replens.training.corpus import STANDARD_SIZE, Corpus
+from replens.training.settings import Settings
 
 if TYPE_CHECKING:
     import torch
@@ -16,7 +21,7 @@ if TYPE_CHECKING:
 
 def pretrain(
     objective: str,
-    data: Any,
+    data: object,
     out: str | os.PathLike[str],
     *,
     arch: str = "resnet18",
@@ -33,8 +38,8 @@ def pretrain(
     schedule: str = "constant",
     min_crop: float = 0.08,
     jitter: float = 1.0,
-    arch_options: Mapping[str, Any] | None = None,
-    objective_options: Mapping[str, Any] | None = None,
+    arch_options: Mapping[str, object] | None = None,
+    objective_options: Mapping[str, object] | None = None,
 ) -> Path:
     """Train the timm architecture `arch` from scratch on the training images of `data`, and return the run folder.
 
@@ -42,46 +47,89 @@ def pretrain(
     augmentations. Calling again continues an interrupted run, extends a finished one to more `epochs`, or returns at
     once; any other change is refused.
 
-    `data` is anything that `load_dataset` reads. `image_size` defaults to the images' own if they are all one square
-    under 224 px, and otherwise to 224. `snapshots` lists the epochs to keep besides the first and last, log-spaced by
-    default. `min_crop` is the least share of an image's area that a crop covers, and `jitter` scales SimCLR's colour
-    distortion. Under `torchrun`, `batch_size` is the total over the ranks.
-    """
-    from replens.datasets import load_dataset
-    from replens.training.corpus import STANDARD_SIZE, Corpus
+    Parameters
+    ----------
+    objective : `supervised`, `instance-discrimination`, `simclr` or a registered one.
+    data : anything that `load_dataset` reads. `label` names its label column.
+    image_size : by default the images' own if they are all one square under 224 px, and otherwise 224.
+    batch_size : the total over the ranks, under `torchrun`.
+    snapshots : the epochs to keep besides the first and last; log-spaced by default.
+    min_crop : the least share of an image's area that a crop covers.
+    jitter : scales SimCLR's colour distortion.
+    arch_options, objective_options : keywords for timm and for the objective.
 
+    Examples
+    --------
+    >>> run = replens.pretrain("simclr", "photos/", "runs/simclr", epochs=50)
+    >>> replens.compare("other-photos/", [run])
+    """
     out = Path(out).expanduser()
-    settings = Settings(
-        objective=objective,
-        arch=arch,
-        epochs=epochs,
-        image_size=STANDARD_SIZE if image_size is None else image_size,
-        seed=seed,
-        batch_size=batch_size,
-        lr=lr,
-        momentum=momentum,
-        weight_decay=weight_decay,
-        schedule=schedule,
-        min_crop=min_crop,
-        jitter=jitter,
-        arch_options=dict(arch_options or {}),
-        objective_options=dict(objective_options or {}),
-    )
-    kept = snapshot_epochs(settings.epochs, snapshots)
-    required = {settings.epochs} if snapshots is None else kept
-    corpus = Corpus.of(load_dataset(data, label=label))
-    notes = {"data": corpus.dataset.name, "image_size_from_data": image_size is None}
+    given = {
+        "objective": objective,
+        "arch": arch,
+        "epochs": epochs,
+        "image_size": STANDARD_SIZE if image_size is None else image_size,
+        "seed": seed,
+        "batch_size": batch_size,
+        "lr": lr,
+        "momentum": momentum,
+        "weight_decay": weight_decay,
+        "schedule": schedule,
+        "min_crop": min_crop,
+        "jitter": jitter,
+        "arch_options": dict(arch_options or {}),
+        "objective_options": dict(objective_options or {}),
+        "snapshots": snapshots,
+    }
+    settings = Settings.parse(given, "the pretraining settings")
+    corpus = Corpus.load(data, label)
     try:
         if image_size is None:
             run = folder.existing_run(out)
             known = run.settings["image_size"] if run and run.settings.get("image_size_from_data") else None
-            settings = replace(settings, image_size=known or corpus.natural_size())
-        if not folder.holds(out, settings.record() | corpus.keys(), required):
-            from replens.training.session import train
+            settings = settings.model_copy(update={"image_size": known or corpus.natural_size()})
+        if not folder.holds(out, settings, corpus):
+            from replens.training.loop import train
 
-            train(settings, corpus, out, notes, kept, required, device)
+            train(settings, corpus, out, device, image_size_from_data=image_size is None)
     except OSError as error:
         raise ReplensError(
             f"Pretraining in {out} stopped: {error}. Finished epochs are kept: mend the cause, then repeat the command."
         ) from error
     return out
+
+
+def is_finished(out: str | os.PathLike[str], epochs: int, data: object = None, label: str | None = None) -> bool:
+    """Whether `out` holds a run that has kept its snapshot of epoch `epochs`, trained on `data` if that is given."""
+    run = folder.existing_run(Path(out).expanduser())
+    if run is None or epochs not in run.snapshots:
+        return False
+    return data is None or not folder.data_differences(run, Corpus.load(data, label))
+
+
+def folder_for(out: Path, data: object, label: str | None = None) -> Path:
+    """Where a run on `data` belongs: `out`, or a folder beside it if `out` holds a run on other images or labels."""
+    run, corpus = folder.existing_run(out), Corpus.load(data, label)
+    if run is None or not folder.data_differences(run, corpus):
+        return out
+    keys = corpus.keys(with_labels=run.settings.get("labels_key") is not None)
+    return out.with_name(f"{out.name}-{fingerprint(keys)[:8]}")
+
+
+def seen_images(snapshot: Path, digests: np.ndarray, signatures: Rows | None = None) -> np.ndarray:
+    """Which of some images a snapshot's run trained on with their labels, as the same file or as a near-copy.
+
+    `digests` and `signatures` are the images' content keys and their `measures.copies.signature`.
+    """
+    run = snapshot.parents[1]
+    seen = np.zeros(len(digests), bool)
+    if (run / LABELLED_FILE).exists():
+        seen |= np.isin(digests, np.load(run / LABELLED_FILE))
+    if signatures is not None and (run / SIGNATURES_FILE).exists():
+        from replens.measures.copies import find_copies
+
+        trained = np.load(run / SIGNATURES_FILE, mmap_mode="r")
+        both = np.concatenate([trained, signatures[np.arange(len(digests))]])
+        groups = find_copies(both, np.arange(1, len(both) + 1)).groups(len(both))
+        seen |= np.isin(groups[len(trained) :], groups[: len(trained)])
+    return seen

@@ -1,94 +1,125 @@
-"""The input pipeline: which images each step sees, and how they are altered.
+"""The input pipeline: which images each step sees, and SimCLR's crop, flip and colour distortion of them.
 
 Everything random derives from (seed, epoch, step, view), so the objective, the number of ranks and threads, and any
 interruption change nothing.
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
+import cv2
 import numpy as np
 import torch
+from torch.nn.functional import interpolate
 
+from replens.compute.cosines import spans
 from replens.core.errors import InputError
-from replens.training import ranks
-from replens.training.colors import distort_batch, distort_each, draw_colors
-from replens.training.corpus import Corpus, Pixels
-from replens.training.crops import crop, draw_boxes, place_boxes
+from replens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from replens.training import device_colors, ranks
+from replens.training.corpus import Corpus
+from replens.training.decoded import DecodedImages
 from replens.training.objectives.base import Batch
 from replens.training.settings import Settings
+from replens.views.framing import CROP_TRIES, crop_box
+from replens.views.jitter import Distortions
 
 _PIXELS_PER_TASK = 1 << 18
 _SMALLEST_SHARED_SIDE = 64
+_GPU_BATCHES_AHEAD = 4
+_NORMALISED = ((np.arange(256)[:, None, None] / 255 - IMAGENET_MEAN) / IMAGENET_STD).astype(np.float32)
+
+Step = tuple[torch.Tensor, Batch]
 
 
 class Batches:
-    """This rank's share of every batch. Threads prepare the next one while the present one trains."""
+    """This rank's share of every batch. Threads prepare the next ones while the present one trains.
+
+    For a GPU they only crop, into pinned memory; the colours are distorted there.
+    """
 
     def __init__(
         self, corpus: Corpus, settings: Settings, views: int, device: torch.device, pool: ThreadPoolExecutor
     ) -> None:
         self.corpus, self.settings, self.views, self.device, self.pool = corpus, settings, views, device, pool
-        self.pixels = Pixels(corpus, settings.image_size)
+        self.images = DecodedImages(corpus, settings.image_size)
+        self.on_host = device.type == "cpu"
         world = ranks.count()
         self.size = min(settings.batch_size, len(corpus) // world * world)
         if self.size % world or self.size < 2 * world:
             raise InputError(
                 f"A batch of {min(settings.batch_size, len(corpus))} images cannot be shared equally among {world} "
-                "ranks with at least 2 each. Change --batch-size or the number of processes."
+                "ranks with at least 2 each. Change --batch-size (batch_size= in Python) or the number of processes."
             )
         self.steps = len(corpus) // self.size
         # On small images each call is over in microseconds, and two threads would only pass Python's lock around.
-        small = settings.image_size < _SMALLEST_SHARED_SIDE
-        self._turn: AbstractContextManager[object] = threading.Lock() if small else nullcontext()
+        self._turn = threading.Lock() if settings.image_size < _SMALLEST_SHARED_SIDE else nullcontext()
 
-    def epoch(self, epoch: int, whole: bool = False) -> Iterator[tuple[torch.Tensor, Batch]]:
+    def epoch(self, epoch: int, whole: bool = False) -> Iterator[Step]:
         """Network input, with all first views before all second ones, and which images it shows.
 
         The few images that do not fill a last batch sit the epoch out, unless `whole` fills it from the first.
         """
         order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(self.corpus))
         steps = -(-len(order) // self.size) if whole else self.steps
-        plan = np.resize(order, (steps, self.size))
-        ahead = self._start(epoch, 0, plan[0])
-        for step in range(1, steps + 1):
-            finish = ahead
-            if step < steps:
-                ahead = self._start(epoch, step, plan[step])
-            yield finish()
+        started: deque[Callable[[], Step]] = deque()
+        for step, indices in enumerate(np.resize(order, (steps, self.size))):
+            started.append(self._start(epoch, step, indices))
+            if len(started) > (1 if self.on_host else _GPU_BATCHES_AHEAD):
+                yield started.popleft()()
+        while started:
+            yield started.popleft()()
 
-    def _start(self, epoch: int, step: int, indices: np.ndarray) -> Callable[[], tuple[torch.Tensor, Batch]]:
+    def _start(self, epoch: int, step: int, indices: np.ndarray) -> Callable[[], Step]:
         """Set the threads to work on one batch, and return the function that waits for it."""
-        mine, side, on_cpu = ranks.share(self.size), self.settings.image_size, self.device.type == "cpu"
+        mine, side = ranks.share(self.size), self.settings.image_size
         rngs = [np.random.default_rng([self.settings.seed, epoch, step + 1, view]) for view in range(self.views)]
-        boxes = np.stack([draw_boxes(rng, self.size)[mine] for rng in rngs])
-        colors = np.stack([draw_colors(rng, self.size, self.settings.jitter)[mine] for rng in rngs])
+        crop_draws = [rng.random((self.size, 2 * CROP_TRIES + 3))[mine] for rng in rngs]
+        distortions = [Distortions.draw(rng, self.size, self.settings.jitter).take(mine) for rng in rngs]
         indices = indices[mine]
-        out = np.empty((self.views, len(indices), side, side, 3), np.float32 if on_cpu else np.uint8)
+        dtype = torch.float32 if self.on_host else torch.uint8
+        out = torch.empty(self.views, len(indices), side, side, 3, dtype=dtype, pin_memory=self.device.type == "cuda")
 
         def fill(part: slice) -> None:
-            images = [self.pixels[index] for index in indices[part].tolist()]
-            shapes = np.array([image.shape[:2] for image in images])
+            images = [self.images[index] for index in indices[part].tolist()]
             with self._turn:
-                for view in range(self.views):
-                    crops = crop(images, place_boxes(boxes[view, part], shapes, self.settings.min_crop), side)
-                    if on_cpu:
-                        distort_each(crops, colors[view, part], out[view, part])
-                    else:
-                        out[view, part] = crops
+                for view, target in enumerate(out.numpy()[:, part]):
+                    crops = np.empty(target.shape, np.uint8) if self.on_host else target
+                    crop(images, crop_draws[view][part], self.settings.min_crop, crops)
+                    if self.on_host:
+                        distortions[view].take(part).apply(crops)
+                        cv2.LUT(crops.reshape(-1, side, 3), _NORMALISED, target.reshape(-1, side, 3))
 
-        each = max(1, _PIXELS_PER_TASK // side**2)
-        tasks = [self.pool.submit(fill, slice(start, start + each)) for start in range(0, len(indices), each)]
+        tasks = [self.pool.submit(fill, part) for part in spans(len(indices), max(1, _PIXELS_PER_TASK // side**2))]
 
-        def finish() -> tuple[torch.Tensor, Batch]:
+        def finish() -> Step:
             for task in tasks:
                 task.result()
-            arrays = out.reshape(-1, side, side, 3), indices, self.corpus.labels[indices]
-            images, rows, labels = (torch.from_numpy(array).to(self.device) for array in arrays)
-            if not on_cpu:
-                images = distort_batch(images, np.concatenate(colors))
-            return images.permute(0, 3, 1, 2), Batch(rows, labels)
+            images = out.to(self.device, non_blocking=True).flatten(0, 1)
+            if not self.on_host:
+                images = device_colors.network_input(images, distortions)
+            rows = device_colors.sent(indices, self.device)
+            return images.permute(0, 3, 1, 2), Batch(rows, device_colors.sent(self.corpus.labels[indices], self.device))
 
         return finish
+
+
+def crop(images: list[np.ndarray], draws: np.ndarray, min_area: float, out: np.ndarray) -> None:
+    """Fill `out` with a random box of each image, resized bicubically and mirrored half of the time.
+
+    `draws` has a row of uniform numbers for each image, so that no image's crop depends on another's size.
+    """
+    side = out.shape[1]
+    for image, numbers, target in zip(images, draws.tolist(), out, strict=True):
+        mirrored = numbers.pop() < 0.5
+        left, top, right, bottom = crop_box(image.shape[1], len(image), numbers.pop, None, min_area)
+        patch = image[top:bottom, left:right]
+        if max(right - left, bottom - top) <= side:
+            cv2.resize(patch, (side, side), target, interpolation=cv2.INTER_CUBIC)
+        else:  # OpenCV's bicubic filter aliases when it shrinks
+            planes = torch.from_numpy(np.ascontiguousarray(patch))[None].permute(0, 3, 1, 2)
+            target[:] = interpolate(planes, (side, side), mode="bicubic", antialias=True)[0].permute(1, 2, 0).numpy()
+        if mirrored:
+            cv2.flip(target, 1, target)

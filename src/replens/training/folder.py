@@ -2,11 +2,9 @@
 
 import csv
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -20,32 +18,29 @@ from replens.core.runs import (
     LOG_FILE,
     RUN_FORMAT_VERSION,
     SETTINGS_FILE,
+    SIGNATURES_FILE,
     Run,
     snapshot_path,
 )
+from replens.training.corpus import Corpus
+from replens.training.settings import Settings
 
 STATE_FILE = "state.safetensors"
 _LOCK_FILE = ".replens-pretrain.lock"
 _CONTENT = {"images_key": "the training images differ", "labels_key": "the labels differ"}
 
 
-def is_finished(out: str | os.PathLike[str], epochs: int) -> bool:
-    """Whether `out` holds a run that has trained for `epochs` epochs and kept that snapshot."""
-    run = existing_run(Path(out).expanduser())
-    return run is not None and epochs in run.snapshots
-
-
 def existing_run(out: Path) -> Run | None:
     return Run.read(out) if (out / SETTINGS_FILE).exists() else None
 
 
-def holds(out: Path, record: dict[str, Any], required: set[int]) -> bool:
-    """Whether `out` has the `required` snapshots of this run. Raises unless training there could supply them."""
+def holds(out: Path, settings: Settings, corpus: Corpus) -> bool:
+    """Whether `out` has the snapshots that `settings` asks for. Raises unless training there could supply them."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, but a run needs a folder. Choose another --out.")
     # Listed before the run is read, since a run that starts meanwhile writes its settings first.
-    ours = (out / LOG_FILE, out / STATE_FILE, out / LABELLED_FILE, snapshot_path(out, 0).parent)
-    names = [path.name for path in ours if path.exists()]
+    ours = (LOG_FILE, STATE_FILE, LABELLED_FILE, SIGNATURES_FILE, snapshot_path(out, 0).parent.name)
+    names = [name for name in ours if (out / name).exists()]
     run = existing_run(out)
     if run is None:
         if names:
@@ -53,10 +48,11 @@ def holds(out: Path, record: dict[str, Any], required: set[int]) -> bool:
                 f"{out} is not a run, and a run would overwrite its {listing(names)}. Choose another --out."
             )
         return False
-    if changes := _differences(run.settings, record):
+    if changes := _settings_differences(run, settings) + data_differences(run, corpus):
         raise InputError(
             f"{out} holds another run: {'; '.join(changes)}. Repeat its settings to continue, or use another --out."
         )
+    required = {settings.epochs} if settings.snapshots is None else settings.kept_epochs()
     missing, reached = required - set(run.snapshots), max(run.log, default=-1)
     if passed := sorted(epoch for epoch in missing if epoch <= reached):
         raise InputError(
@@ -68,15 +64,19 @@ def holds(out: Path, record: dict[str, Any], required: set[int]) -> bool:
     return not missing
 
 
-def _differences(stored: dict[str, Any], record: dict[str, Any]) -> list[str]:
-    free = {"epochs"} if record["schedule"] == "constant" else set()
-    if stored.get("labels_key") is None:
-        free.add("labels_key")
-    return [
-        _CONTENT.get(name, f"{name} is {stored.get(name)!r} there and {value!r} here")
-        for name, value in record.items()
-        if name not in free and stored.get(name) != value
-    ]
+def data_differences(run: Run, corpus: Corpus) -> list[str]:
+    """How `corpus` differs from what the run trained on. Labels count only if the run used them."""
+    keys = corpus.keys(with_labels=run.settings.get("labels_key") is not None)
+    return [_CONTENT[name] for name, key in keys.items() if run.settings.get(name) != key]
+
+
+def _settings_differences(run: Run, settings: Settings) -> list[str]:
+    record = settings.record()
+    if settings.schedule == "constant":
+        del record["epochs"]
+    stored = run.settings
+    changed = [name for name in record if stored.get(name) != record[name]]
+    return [f"{name} is {stored.get(name)!r} there and {record[name]!r} here" for name in changed]
 
 
 @contextmanager
@@ -95,19 +95,19 @@ def locked(out: Path) -> Iterator[None]:
         lock.release()
 
 
-def begin(out: Path, record: dict[str, Any], digests: np.ndarray) -> None:
-    """Record the settings, and clear the half-written files of a killed run."""
+def begin(out: Path, record: dict[str, object], arrays: dict[str, np.ndarray]) -> None:
+    """Write the settings and `arrays`, by file name, and clear the half-written files of a killed run."""
     for folder in (out, snapshot_path(out, 0).parent):
         for path in folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL}"):
             path.unlink()
     with atomic(out / SETTINGS_FILE) as scratch:
         scratch.write_text(json.dumps({"format": RUN_FORMAT_VERSION, "settings": record}, indent=2), encoding="utf-8")
-    if record.get("labels_key") is not None:
-        with atomic(out / LABELLED_FILE) as scratch, scratch.open("wb") as file:
-            np.save(file, digests)
+    for name, array in arrays.items():
+        with atomic(out / name) as scratch, scratch.open("wb") as file:
+            np.save(file, array)
 
 
-def write_log(out: Path, log: list[dict[str, Any]]) -> None:
+def write_log(out: Path, log: list[dict[str, float]]) -> None:
     with atomic(out / LOG_FILE) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, LOG_COLUMNS)
         writer.writeheader()

@@ -1,31 +1,79 @@
 """The training loop."""
 
 import math
+import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
+from replens.compute.device import pick_device
+from replens.core import registry
 from replens.core.errors import ReplensError
 from replens.core.progress import progress, say
-from replens.training import ranks
+from replens.core.ranks import launch
+from replens.core.runs import LABELLED_FILE, SIGNATURES_FILE
+from replens.models.building import timm_options
+from replens.training import folder, ranks
 from replens.training.batches import Batches
-from replens.training.network import Network, reseed
+from replens.training.corpus import Corpus
+from replens.training.network import Learner
+from replens.training.settings import Settings
 from replens.training.state import History, restore, save_epoch
 
 _STEPS_BETWEEN_CHECKS = 25
 _DIVERGED_GROWTH = 100
 
 
+def train(settings: Settings, whole: Corpus, out: Path, device: str | torch.device | None, **notes: object) -> None:
+    """One process's work on a run: check everything, take the folder, then start or resume. `notes` are recorded."""
+    device = pick_device(device)
+    ranks.join(device)
+    supervised = registry.objectives[settings.objective].needs_labels
+    corpus = whole.labelled() if supervised else whole
+    record = settings.record() | whole.keys(with_labels=supervised) | notes
+    record["arch_options"] = timm_options(settings.arch, settings.image_size, settings.arch_options)
+    record |= {"data": corpus.dataset.name, "images": len(corpus)}
+    threads = torch.get_num_threads() if device.type == "cpu" else (os.cpu_count() or 1) // launch().local_size
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+        stack.enter_context(torch.enable_grad())
+        pool = ThreadPoolExecutor(max(1, min(threads, 32)))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        network = Learner(settings, corpus, device)
+        batches = Batches(corpus, settings, network.objective.views, device, pool)
+        unsigned = supervised and not (out / SIGNATURES_FILE).exists()
+        batches.images.load(pool, read_all=unsigned or not (out / folder.STATE_FILE).exists())
+        labelled = {LABELLED_FILE: corpus.dataset.digests[corpus.rows], SIGNATURES_FILE: batches.images.signatures}
+
+        def take_folder() -> bool:
+            stack.enter_context(folder.locked(out))
+            if folder.holds(out, settings, whole):  # another process may have got there first
+                return False
+            folder.begin(out, record, labelled if unsigned else {})
+            return True
+
+        if ranks.on_first(take_folder):
+            trainer = Trainer(network, batches, out)
+            if ranks.on_first((out / folder.STATE_FILE).exists):
+                trainer.resume()
+            else:
+                trainer.start()
+            trainer.train()
+
+
 class Trainer:
     """SGD on one network, an epoch at a time, with each finished epoch saved in `out`."""
 
-    def __init__(self, network: Network, batches: Batches, out: Path) -> None:
+    def __init__(self, network: Learner, batches: Batches, out: Path) -> None:
         self.network, self.batches, self.out = network, batches, out
         self.settings = settings = batches.settings
-        self.history = History([{"epoch": 0, "loss": None, "images": 0, "flops": 0, "seconds": 0.0}])
+        self.history = History([{"epoch": 0, "images": 0, "flops": 0, "seconds": 0.0}])
         self.optimizer = torch.optim.SGD(
             network.parameters(), settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
         )
@@ -34,7 +82,7 @@ class Trainer:
 
     def start(self) -> None:
         """Save epoch 0."""
-        reseed(self.settings.seed, 0, ranks.index() + 1)
+        self._reseed(0)
         untrained = [buffer.clone() for buffer in self.network.backbone.buffers()]
         with torch.no_grad():
             self.network.objective.prepare(
@@ -42,16 +90,15 @@ class Trainer:
             )
             for buffer, value in zip(self.network.backbone.buffers(), untrained, strict=True):
                 buffer.copy_(value)  # every objective starts from the same batch-norm statistics
-        self._save(snapshot=True)
+        self._save()
 
-    def resume(self, snapshots: set[int]) -> None:
+    def resume(self) -> None:
         self.history = restore(self.out, self.network, self.optimizer)
-        done = self.history.log[-1]["epoch"]
-        self._save(snapshot=done in snapshots)  # a kill may have left the log an epoch behind
-        say(f"Continuing {self.out} from epoch {done}")
+        self._save()  # a kill may have left the log an epoch behind
+        say(f"Continuing {self.out} from epoch {self.history.epoch}")
 
-    def train(self, snapshots: set[int]) -> None:
-        done, epochs = self.history.log[-1]["epoch"], self.settings.epochs
+    def train(self) -> None:
+        done, epochs = self.history.epoch, self.settings.epochs
         with progress(f"Pretraining {self.settings.objective}", (epochs - done) * self.batches.steps) as advance:
             for epoch in range(done + 1, epochs + 1):
                 start, last = time.perf_counter(), self.history.log[-1]
@@ -62,12 +109,12 @@ class Trainer:
                 self.history.log.append(
                     {"epoch": epoch, "loss": loss, "images": images, "flops": flops, "seconds": seconds}
                 )
-                self._save(snapshot=epoch in snapshots)
+                self._save()
                 say(f"Epoch {epoch}/{epochs}: loss {loss:.4f}, {seconds - last['seconds']:.1f} s")
 
     def run_epoch(self, epoch: int, advance: Callable[[int], None]) -> float:
         """Train for one epoch and return its mean loss."""
-        reseed(self.settings.seed, epoch, ranks.index() + 1)
+        self._reseed(epoch)
         total, steps = torch.zeros((), device=self.batches.device), self.batches.steps
         for step, (images, batch) in enumerate(self.batches.epoch(epoch)):
             self.optimizer.param_groups[0]["lr"] = self.settings.rate(epoch - 1 + step / steps)
@@ -87,6 +134,10 @@ class Trainer:
             raise self._diverged(epoch, "the weights are no longer finite")
         return ranks.mean(total) / steps
 
+    def _reseed(self, epoch: int) -> None:
+        sequence = np.random.SeedSequence([self.settings.seed, epoch, ranks.index() + 1])
+        torch.manual_seed(int(sequence.generate_state(1)[0]))
+
     def _check_loss(self, epoch: int, loss: float) -> None:
         if self.history.first_loss is None:
             self.history.first_loss = loss
@@ -99,5 +150,6 @@ class Trainer:
             f"such as --lr {self.settings.lr / 10:g}. The earlier snapshots are kept in {self.out}."
         )
 
-    def _save(self, snapshot: bool) -> None:
+    def _save(self) -> None:
+        snapshot = self.history.epoch in self.settings.kept_epochs()
         ranks.on_first(partial(save_epoch, self.out, self.network, self.optimizer, self.history, snapshot))

@@ -1,42 +1,38 @@
 """The backbone and its objective as one module, built from the seed."""
 
 import inspect
-from typing import Any
 
-import numpy as np
-import timm
 import torch
+from pydantic import ValidationError
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from replens.compute.small_maps import as_matrix, convolve
 from replens.core import registry
-from replens.core.errors import InputError, unknown_name
+from replens.core.errors import InputError
+from replens.models.building import build_timm, open_residual_branches
 from replens.training.corpus import Corpus
-from replens.training.objectives.base import Batch, Objective, Task
+from replens.training.objectives.base import Batch, Objective, Sizes
 from replens.training.settings import Settings
-from replens.training.small_maps import speed_up_small_maps
 
 
-def reseed(*parts: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence(parts).generate_state(1)[0]))
-
-
-class Network(nn.Module):
+class Learner(nn.Module):
     """Images to loss. On CUDA the backbone runs in 16 bits; the objective always runs in float32."""
 
     def __init__(self, settings: Settings, corpus: Corpus, device: torch.device) -> None:
         super().__init__()
-        reseed(settings.seed)
+        torch.default_generator.manual_seed(settings.seed)  # Epoch 0 is then `random:ARCH#SEED`.
+        self.backbone = build_timm(settings.arch, settings.image_size, settings.arch_options)
+        open_residual_branches(self.backbone)
         try:
-            self.backbone, self.arch_options = _backbone(settings)
             width, forward_flops = _measure(self.backbone, settings.image_size)
         except (RuntimeError, AssertionError, TypeError) as error:
             raise InputError(
                 f"{settings.arch} cannot run at {settings.image_size} px with the options {settings.arch_options} "
                 f"({error}). Choose another --image-size or architecture."
             ) from error
-        self.objective = _objective(settings, Task(width, len(corpus), int(corpus.labels.max()) + 1))
+        self.objective = _objective(settings, Sizes(width, len(corpus), int(corpus.labels.max()) + 1))
         self.flops_per_image = 3 * forward_flops * self.objective.views
         self.half_type = None
         if device.type == "cuda":
@@ -54,14 +50,18 @@ class Network(nn.Module):
         return self.objective(self.features(images), batch)
 
 
-def _backbone(settings: Settings) -> tuple[nn.Module, dict[str, Any]]:
-    """The untrained model, and the options that build it again."""
-    if not timm.is_model(settings.arch) or ":" in settings.arch:
-        raise unknown_name("timm architecture", settings.arch, timm.list_models())
-    options = settings.arch_options
-    if getattr(timm.get_pretrained_cfg(settings.arch), "fixed_input_size", False):
-        options = {"img_size": settings.image_size} | options
-    return timm.create_model(settings.arch, pretrained=False, num_classes=0, **options), options
+class _SmallMapConv2d(nn.Conv2d):
+    """A `Conv2d` with the same weights and results, which on very small maps skips the products with padding."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        found = as_matrix(self, x.shape[2:])
+        return super().forward(x) if found is None else convolve(x, *found, self.bias)
+
+
+def speed_up_small_maps(model: nn.Module) -> None:
+    for module in model.modules():
+        if type(module) is nn.Conv2d:
+            module.__class__ = _SmallMapConv2d
 
 
 def _measure(backbone: nn.Module, image_size: int) -> tuple[int, int]:
@@ -78,11 +78,15 @@ def _measure(backbone: nn.Module, image_size: int) -> tuple[int, int]:
     return features.shape[1], counter.get_total_flops()
 
 
-def _objective(settings: Settings, task: Task) -> Objective:
+def _objective(settings: Settings, sizes: Sizes) -> Objective:
     kind = registry.objectives[settings.objective]
     try:
-        inspect.signature(kind).bind(task, **settings.objective_options)
+        inspect.signature(kind).bind(sizes, **settings.objective_options)
     except TypeError as error:
         valid = ", ".join(list(inspect.signature(kind).parameters)[1:]) or "none"
         raise InputError(f"Wrong options for {settings.objective}: {error}. Its options are: {valid}.") from error
-    return kind(task, **settings.objective_options)
+    try:
+        return kind(sizes, **settings.objective_options)
+    except ValidationError as error:
+        wrong = [f"{each['loc'][0]} is {each['input']!r}: {each['msg']}" for each in error.errors()]
+        raise InputError(f"Wrong options for {settings.objective}. {'. '.join(wrong)}.") from error

@@ -2,7 +2,6 @@
 
 import atexit
 import inspect
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,6 +10,8 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from replens.core.errors import ReplensError
+from replens.core.ranks import launch
+from replens.extraction.ranks import Ranks
 
 T = TypeVar("T")
 
@@ -19,7 +20,8 @@ def join(device: torch.device) -> None:
     """Meet the other ranks, unless the caller has. The group then lasts as long as the process."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1 and not dist.is_initialized():
+    if launch().size > 1 and not dist.is_initialized():
+        Ranks()  # Extraction would later take this group for the caller's own, and then not share its work.
         dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
         atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
 
@@ -74,13 +76,13 @@ def gather(rows: torch.Tensor) -> torch.Tensor:
 
 class _Gather(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: torch.Tensor) -> torch.Tensor:
+    def forward(ctx: object, rows: torch.Tensor) -> torch.Tensor:
         parts = [rows.new_empty(rows.shape) for _ in range(count())]
         dist.all_gather(parts, rows.contiguous())
         return torch.cat(parts)
 
     @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> torch.Tensor:
+    def backward(ctx: object, gradient: torch.Tensor) -> torch.Tensor:
         total = gradient.clone(memory_format=torch.contiguous_format)
         dist.all_reduce(total)
         return total[share(len(total))]

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -13,21 +12,26 @@ from replens.core.errors import InputError
 from replens.core.files import atomic
 from replens.core.runs import snapshot_path
 from replens.training.folder import STATE_FILE, write_log
-from replens.training.network import Network
+from replens.training.network import Learner
 
 
 @dataclass
 class History:
     """The log's rows, and the loss of the very first step, against which divergence is judged."""
 
-    log: list[dict[str, Any]]
+    log: list[dict[str, float]]
     first_loss: float | None = None
 
+    @property
+    def epoch(self) -> int:
+        """The last one finished."""
+        return int(self.log[-1]["epoch"])
 
-def save_epoch(out: Path, network: Network, optimizer: torch.optim.SGD, history: History, snapshot: bool) -> None:
+
+def save_epoch(out: Path, network: Learner, optimizer: torch.optim.SGD, history: History, snapshot: bool) -> None:
     """The state file commits the epoch: a kill before it repeats the epoch, and the log is rebuilt from it."""
     if snapshot:
-        _write(snapshot_path(out, history.log[-1]["epoch"]), network.backbone.state_dict())
+        _write(snapshot_path(out, history.epoch), network.backbone.state_dict())
     momenta = {
         f"momentum.{name}": optimizer.state[parameter]["momentum_buffer"]
         for name, parameter in network.named_parameters()
@@ -37,7 +41,7 @@ def save_epoch(out: Path, network: Network, optimizer: torch.optim.SGD, history:
     write_log(out, history.log)
 
 
-def restore(out: Path, network: Network, optimizer: torch.optim.SGD) -> History:
+def restore(out: Path, network: Learner, optimizer: torch.optim.SGD) -> History:
     try:
         with safe_open(out / STATE_FILE, "pt") as file:
             history = History(**json.loads(file.metadata()["history"]))

@@ -7,8 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from PIL import Image
@@ -17,16 +16,21 @@ from replens.core import registry
 from replens.core.errors import InputError
 from replens.core.hashing import fingerprint
 
+if TYPE_CHECKING:
+    import torch
+
+Transform = Callable[..., object]
+
 _GLOBAL_GENERATORS = threading.RLock()
 
 
 def run(
-    name: str, function: Callable[..., Any], size: tuple[int, int], source: Any, rng: np.random.Generator
+    name: str, function: Transform, size: tuple[int, int], source: Image.Image | np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """What `function` makes of a copy of `source`, as uint8 RGB pixels of `size`, a width and a height."""
     with _seeded_globals(int(rng.integers(2**32))):
         result = function(source.copy(), rng)
-    pixels = rgb_pixels(_from_tensor(result) if hasattr(result, "detach") else result)
+    pixels = rgb_pixels(_from_tensor(cast("torch.Tensor", result)) if hasattr(result, "detach") else result)
     if pixels is None:
         raise InputError(
             f"The view {name!r} returned {describe(result)}; expected an 8-bit PIL image, a uint8 H x W x 3 array or a "
@@ -35,11 +39,11 @@ def run(
     return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
 
 
-def on_pil_image(transform: Callable[[Image.Image], Any], pixels: np.ndarray, rng: np.random.Generator) -> Any:
+def on_pil_image(transform: Transform, pixels: np.ndarray, rng: np.random.Generator) -> object:
     return transform(Image.fromarray(pixels))
 
 
-def name_of(transform: Callable[..., Any]) -> str:
+def name_of(transform: Transform) -> str:
     """The transform's own name, kept apart from the registered ones."""
     name = getattr(transform, "__name__", type(transform).__name__)
     if name == "<lambda>":
@@ -47,12 +51,12 @@ def name_of(transform: Callable[..., Any]) -> str:
     return f"custom_{name}" if name in registry.views else name
 
 
-def identity(name: str, code: Callable[..., Any], render: Callable[[Image.Image, int], np.ndarray]) -> str:
+def identity(name: str, code: Transform, render: Callable[[Image.Image, int], np.ndarray]) -> str:
     """A key that changes with the view's source, its settings or its output on fixed images."""
     images = list(_fixed_images())
     render(images[0], 0)  # It may import torch, whose generator is seeded only from then on.
-    first, second = (fingerprint([render(image, i) for i, image in enumerate(images)]) for _ in range(2))
-    if first != second:
+    first = fingerprint(list(map(render, images, range(len(images)))))
+    if first != fingerprint(list(map(render, images, range(len(images))))):
         raise InputError(
             f"The view {name!r} gave different pixels for the same image and seed, so its results could not be "
             "repeated. Draw from the global generator of torch, NumPy or random, or register it and use its rng."
@@ -60,7 +64,7 @@ def identity(name: str, code: Callable[..., Any], render: Callable[[Image.Image,
     return fingerprint(first, _source(code), _settings(code))
 
 
-def rgb_pixels(image: Any) -> np.ndarray | None:
+def rgb_pixels(image: object) -> np.ndarray | None:
     """An 8-bit PIL image or a uint8 array, colour or grey, as contiguous H x W x 3 pixels; None for anything else."""
     if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
         image = np.asarray(image.convert("RGB"))
@@ -71,7 +75,7 @@ def rgb_pixels(image: Any) -> np.ndarray | None:
     return np.ascontiguousarray(image) if image.shape[2:] == (3,) else None
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     """What a value that is no image is instead, for a message."""
     if isinstance(value, Image.Image):
         return f"a PIL image of mode {value.mode} and size {value.size}"
@@ -80,7 +84,7 @@ def describe(value: Any) -> str:
     return f"a {type(value).__name__}"
 
 
-def _from_tensor(tensor: Any) -> np.ndarray | None:
+def _from_tensor(tensor: "torch.Tensor") -> np.ndarray | None:
     if tensor.ndim != 3:
         return None
     tensor = tensor.detach().cpu().permute(1, 2, 0)
@@ -100,7 +104,7 @@ def _seeded_globals(seed: int) -> Iterator[None]:
         random.seed(seed)
         np.random.seed(seed ^ 1)
         if "torch" in sys.modules:
-            generator = import_module("torch").default_generator
+            generator = sys.modules["torch"].default_generator
             restore.callback(generator.set_state, generator.get_state())
             generator.manual_seed(seed ^ 2)
         yield
@@ -114,13 +118,13 @@ def _fixed_images() -> Iterator[Image.Image]:
         yield Image.fromarray(colors).resize((128, 96), Image.Resampling.BILINEAR)
 
 
-def _source(code: Callable[..., Any]) -> str | None:
+def _source(code: Transform) -> str | None:
     with suppress(OSError, TypeError):  # Built into C, or typed at a prompt.
         return inspect.getsource(code if inspect.isroutine(code) else type(code))
     return None
 
 
-def _settings(code: Callable[..., Any]) -> str:
+def _settings(code: Transform) -> str:
     """The plain values that the code reads. A few images would miss a change in a rarely taken branch."""
     if inspect.isfunction(code):
         seen = inspect.getclosurevars(code)

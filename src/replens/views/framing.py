@@ -1,11 +1,13 @@
 """Square cuts of an image: the shared canvas, and random crops."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
 MAX_SIDE = 32_000  # OpenCV's warps hold coordinates in 16 bits.
+CROP_TRIES = 10
 _MAX_ASPECT = 32
 
 
@@ -23,17 +25,21 @@ def canvas(image: Image.Image, size: int = 224) -> np.ndarray:
     return np.array(image.resize((size, size), Image.Resampling.BILINEAR, box))
 
 
-def crop_box(width: int, height: int, rng: np.random.Generator) -> tuple[int, int, int, int]:
-    """Left, top, right and bottom of a box with 8% to 100% of the area and an aspect ratio of 3/4 to 4/3.
+def crop_box(
+    width: int, height: int, uniform: Callable[[], float], below: Callable[[int], int] | None, min_area: float = 0.08
+) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom of a box with `min_area` to all of the area and an aspect ratio of 3/4 to 4/3.
 
-    As in torchvision, ten misses give the largest central box of an allowed ratio.
+    `uniform` draws from 0 to 1, and `below`, if given, draws whole numbers. As in torchvision, ten misses give the
+    largest central box of an allowed ratio.
     """
-    for _ in range(10):
-        area = width * height * rng.uniform(0.08, 1)
-        ratio = (4 / 3) ** rng.uniform(-1, 1)
+    for _ in range(CROP_TRIES):
+        area = width * height * (min_area + (1 - min_area) * uniform())
+        ratio = (4 / 3) ** (2 * uniform() - 1)
         w, h = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
         if 0 < w <= width and 0 < h <= height:
-            left, top = int(rng.integers(width - w + 1)), int(rng.integers(height - h + 1))
+            left = int(below(width - w + 1) if below else uniform() * (width - w + 1))
+            top = int(below(height - h + 1) if below else uniform() * (height - h + 1))
             break
     else:
         w, h = min(width, round(height * 4 / 3)), min(height, round(width * 4 / 3))
@@ -48,4 +54,4 @@ def random_crop(
     resample: Image.Resampling = Image.Resampling.BILINEAR,
 ) -> np.ndarray:
     """A random box of the image, resized to `size`, a width and a height."""
-    return np.array(image.crop(crop_box(*image.size, rng)).resize(size, resample))
+    return np.array(image.crop(crop_box(*image.size, rng.random, rng.integers)).resize(size, resample))

@@ -6,7 +6,8 @@ from PIL import Image
 from replens.core import registry
 from replens.views.framing import random_crop
 from replens.views.geometric import horizontal_flip
-from replens.views.photometric import grayscale, jittered
+from replens.views.jitter import GREY_CHANCE, JITTER_CHANCE, STRONG, jittered
+from replens.views.photometric import grayscale
 
 
 @registry.views.register("crop_flip", on_canvas=False)
@@ -19,9 +20,9 @@ def crop_flip(image: Image.Image, rng: np.random.Generator, size: int) -> np.nda
 def simclr(image: Image.Image, rng: np.random.Generator, size: int) -> np.ndarray:
     """SimCLR's training view without its blur: crop, flip, strong colour jitter and sometimes greyscale."""
     pixels = _maybe_mirrored(random_crop(image, rng, (size, size), Image.Resampling.BICUBIC), rng)
-    if rng.random() < 0.8:
-        pixels = jittered(pixels, rng, strength=0.8, hue=0.2)
-    return grayscale(pixels, rng) if rng.random() < 0.2 else pixels
+    if rng.random() < JITTER_CHANCE:
+        pixels = jittered(pixels, rng, STRONG)
+    return grayscale(pixels, rng) if rng.random() < GREY_CHANCE else pixels
 
 
 def _maybe_mirrored(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

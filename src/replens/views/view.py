@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -31,7 +29,7 @@ class View:
     seed: int = field(compare=False)
     on_canvas: bool
     random: bool
-    _draw: Callable[[Any, np.random.Generator], np.ndarray] = field(compare=False, repr=False)
+    _draw: Callable[..., np.ndarray] = field(compare=False, repr=False)
 
     def render(self, image: Image.Image, canvas: np.ndarray | None, digest: int) -> np.ndarray:
         """This view of an RGB image whose content key is `digest`, as new uint8 `size` x `size` x 3 pixels.
@@ -48,10 +46,14 @@ AS_STORED = View("as stored", 224, "as stored", 0, False, False, lambda image, r
 """For files that are a corrupted canvas already, and so must reach the model whole."""
 
 
-def get_view(spec: str | Callable[..., Any] | View, size: int = 224, seed: int = 0, *, name: str | None = None) -> View:
+def get_view(
+    spec: str | Callable[..., object] | View, size: int = 224, seed: int = 0, *, name: str | None = None
+) -> View:
     """The view for a name (`rotation`), a corruption and severity (`fog:3`) or a transform of PIL images.
 
-    `name` names a transform. A `View` is returned as it is.
+    `size` is the canvas's side, and `name` names a transform. A `View` is returned as it is.
+
+    >>> pixels = get_view("fog:3", size=224).render(image, canvas=None, digest=1)
     """
     if isinstance(spec, View):
         return spec
@@ -73,6 +75,8 @@ def corrupt(image: np.ndarray | Image.Image, name: str, severity: int = 3, seed:
 
     `image` is a uint8 array, H x W x 3 or grey, or a PIL image. The result depends only on the arguments, and
     different images get different random draws. Unlike the view of the same name, it does not pass through JPEG.
+
+    >>> foggy = replens.corrupt(image, "fog", severity=3, seed=0)
     """
     entry = registry.views.entry(name) if isinstance(name, str) and name in registry.views else None
     if entry is None or "family" not in entry.properties:
@@ -116,8 +120,8 @@ def _function(entry: Entry, size: tuple[int, int], *arguments: int) -> Callable[
     return bound if entry.built_in else partial(custom.run, entry.name, bound, size)
 
 
-def _call(function: Callable[..., Any], arguments: tuple[int, ...], source: Any, rng: np.random.Generator) -> Any:
-    return function(source, rng, *arguments)
+def _call(view: Callable[..., np.ndarray], arguments: tuple[int, ...], *source_and_rng: object) -> np.ndarray:
+    return view(*source_and_rng, *arguments)
 
 
 def _as_released(corruption: Callable[..., np.ndarray], pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -127,7 +131,7 @@ def _as_released(corruption: Callable[..., np.ndarray], pixels: np.ndarray, rng:
     return through_jpeg(corruption(pixels, rng), _RELEASED_JPEG_QUALITY)
 
 
-def _keyed(view: View, users_code: Callable[..., Any] | None) -> View:
+def _keyed(view: View, users_code: Callable[..., object] | None) -> View:
     parts = [_VERSION, view.name, view.size, view.seed if view.random else None]
     if users_code is not None:
         parts.append(custom.identity(view.name, users_code, lambda image, digest: view.render(image, None, digest)))
@@ -138,7 +142,7 @@ def _generator(seed: int, digest: int, name: str) -> np.random.Generator:
     return np.random.default_rng(hashing.digest(f"{seed}|{int(digest)}|{name}".encode()))
 
 
-def _severity(name: str, severity: Any) -> int:
-    if isinstance(severity, bool) or not isinstance(severity, Integral) or int(severity) not in SEVERITIES:
+def _severity(name: str, severity: object) -> int:
+    if isinstance(severity, bool) or not isinstance(severity, int | np.integer) or severity not in SEVERITIES:
         raise InputError(f"The severity of {name!r} is {severity!r}; expected 1, 2, 3, 4 or 5.")
     return int(severity)

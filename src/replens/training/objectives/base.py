@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 
-class Task(NamedTuple):
+class Sizes(NamedTuple):
     """The backbone's number of features, and the numbers of training images and of classes."""
 
     width: int

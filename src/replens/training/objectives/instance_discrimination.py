@@ -1,13 +1,14 @@
 from collections.abc import Iterable
 
 import torch
+from pydantic import PositiveInt, validate_call
 from torch import nn
 from torch.nn.functional import normalize
 
 from replens.core import registry
 from replens.training import ranks
-from replens.training.objectives.base import Batch, Objective, Task
-from replens.training.settings import checked_number
+from replens.training.objectives.base import Batch, Objective, Sizes
+from replens.training.settings import Share, Temperature
 
 _PRODUCT_ADVANTAGE = 32
 """About how many bank rows a matrix product scores in the time that gathering one takes."""
@@ -23,14 +24,18 @@ class InstanceDiscrimination(Objective):
 
     bank: torch.Tensor
 
+    @validate_call
     def __init__(
-        self, task: Task, dimensions: int = 128, temperature: float = 0.07, negatives: int = 4096, momentum: float = 0.5
+        self,
+        task: Sizes,
+        dimensions: PositiveInt = 128,
+        temperature: Temperature = 0.07,
+        negatives: PositiveInt = 4096,
+        momentum: Share = 0.5,
     ) -> None:
         super().__init__()
-        self.temperature = checked_number("temperature", temperature, float, 1e-4)
-        self.negatives = checked_number("negatives", negatives, int, 1)
-        self.momentum = checked_number("momentum", momentum, float, 0, 1)
-        self.head = nn.Linear(task.width, checked_number("dimensions", dimensions, int, 1))
+        self.temperature, self.negatives, self.momentum = temperature, negatives, momentum
+        self.head = nn.Linear(task.width, dimensions)
         self.register_buffer("bank", normalize(torch.randn(task.images, dimensions)))
 
     def prepare(self, untrained: Iterable[tuple[torch.Tensor, Batch]]) -> None:

@@ -1,11 +1,12 @@
 import torch
+from pydantic import PositiveInt, validate_call
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
 from replens.core import registry
 from replens.training import ranks
-from replens.training.objectives.base import Batch, Objective, Task
-from replens.training.settings import checked_number
+from replens.training.objectives.base import Batch, Objective, Sizes
+from replens.training.settings import Temperature
 
 
 @registry.objectives.register("simclr")
@@ -17,14 +18,15 @@ class SimCLR(Objective):
 
     views = 2
 
-    def __init__(self, task: Task, dimensions: int = 128, temperature: float = 0.1) -> None:
+    @validate_call
+    def __init__(self, task: Sizes, dimensions: PositiveInt = 128, temperature: Temperature = 0.1) -> None:
         super().__init__()
-        self.temperature = checked_number("temperature", temperature, float, 1e-4)
+        self.temperature = temperature
         self.head = nn.Sequential(
             nn.Linear(task.width, task.width, bias=False),
             nn.BatchNorm1d(task.width),
             nn.ReLU(),
-            nn.Linear(task.width, checked_number("dimensions", dimensions, int, 1)),
+            nn.Linear(task.width, dimensions),
         )
 
     def forward(self, features: torch.Tensor, batch: Batch) -> torch.Tensor:

@@ -3,7 +3,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from replens.core import registry
-from replens.training.objectives.base import Batch, Objective, Task
+from replens.training.objectives.base import Batch, Objective, Sizes
 
 
 @registry.objectives.register("supervised")
@@ -12,7 +12,7 @@ class Supervised(Objective):
 
     needs_labels = True
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Sizes) -> None:
         super().__init__()
         self.head = nn.Linear(task.width, task.classes)
 

@@ -1,0 +1,50 @@
+"""`views.jitter` for a whole batch on a GPU, without its rounding to 8 bits. Nothing here waits for the device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.transforms.v2.functional import rgb_to_grayscale
+
+from replens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from replens.views.jitter import Distortions
+
+
+def sent(values: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def network_input(images: Tensor, distortions: Sequence[Distortions]) -> Tensor:
+    """Distorted and normalised floats from uint8 `images`, both count x height x width x 3."""
+    amounts, orders, grey = (np.concatenate(field) for field in zip(*distortions, strict=True))
+    by_step = np.take_along_axis(amounts, orders, 1).T
+    constants = np.float32([IMAGENET_MEAN, IMAGENET_STD, [3, 5, 7]])
+    mean, std, primaries = sent(constants, images.device)[:, :, None, None]
+    x = images.permute(0, 3, 1, 2) / 255
+    for amount, kind in zip(by_step, orders.T, strict=True):
+        # Brightness, contrast and saturation each blend the image with another: black, its mean luma, or its luma.
+        factor = np.where(kind == 3, 1, amount)
+        weights = np.float32([factor, (1 - factor) * (kind == 1), (1 - factor) * (kind == 2), 6 * amount])
+        own, of_mean, of_luma, sixths = sent(weights, x.device)[:, :, None, None, None]
+        luma = rgb_to_grayscale(x)
+        x = (own * x + (of_mean * luma.mean((2, 3), keepdim=True) + of_luma * luma)).clamp_(0, 1)
+        turned = sent(np.flatnonzero(kind == 3), x.device)
+        x[turned] = _turn_hue(x[turned], (primaries - sixths[turned]) % 6 - 3)
+    x = torch.where(sent(grey, x.device)[:, None, None, None], rgb_to_grayscale(x), x)
+    return ((x - mean) / std).permute(0, 2, 3, 1).contiguous()
+
+
+def _turn_hue(x: Tensor, centres: Tensor) -> Tensor:
+    """The round trip through HSV. `centres` are the hues, in sixths of a turn, that become pure red, green and blue.
+
+    A turn keeps each pixel's largest and smallest value. A channel takes the largest within a sixth of a turn of its
+    centre, the smallest beyond a third, and falls linearly between.
+    """
+    red, green, blue = x.split(1, 1)
+    low = x.amin(1, keepdim=True)
+    chroma = x.amax(1, keepdim=True) - low
+    hue = torch.copysign((green - low + blue - red) / (chroma + 1e-12) + 1, green - blue)
+    nearness = ((hue - centres).abs() - 3).abs().clamp(1, 2) - 1
+    return low + nearness * chroma
