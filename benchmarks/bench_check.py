@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import ImageEnhance, ImageOps
 from sklearn.model_selection import StratifiedKFold
 
@@ -48,7 +49,7 @@ def our_sets(folder):
     with tempfile.TemporaryDirectory() as cache:
         os.environ["REPLENS_CACHE"] = cache
         dataset = replens.load_dataset(folder)
-        fill(FeatureCache("cpu"), dataset, [], survey=np.arange(len(dataset)))
+        fill(FeatureCache(torch.device("cpu")), dataset, [], survey=np.arange(len(dataset)))
         found = survey(dataset)
         copies = find_copies(found.signatures, found.pixels)
     return zip(dataset.ids[copies.first], dataset.ids[copies.second], strict=True)
