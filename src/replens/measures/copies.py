@@ -16,8 +16,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from replens.compute.blocks import as_tensor
-from replens.compute.cosines import spans
+from replens.compute.blocks import as_tensor, spans
 from replens.core.features import Rows
 from replens.measures.thumbnails import BAND, SIDE, WHITE, distances, equally_bright, likely_neighbors, spectra_of
 

@@ -8,11 +8,9 @@ import numpy as np
 import torch
 
 from replens.compute.cosines import unit_rows
-from replens.compute.device import pick_device
+from replens.compute.memory import Device, solver_device
 from replens.compute.neighbors import top_k
 from replens.core.features import Rows
-
-Device = str | torch.device | None
 
 _REFERENCE_ROWS = 4096
 _FEW_NEIGHBORS = 3
@@ -86,7 +84,7 @@ def _distances(
 ) -> np.ndarray:
     k = min(k, reference.shape[0])
     similarities, found = top_k(
-        queries, reference, k, query_groups=query_groups, gallery_groups=reference_groups, device=pick_device(device)
+        queries, reference, k, query_groups=query_groups, gallery_groups=reference_groups, device=solver_device(device)
     )
     return 1 - similarities.where(found >= 0, torch.nan).nanmean(1).nan_to_num().clamp(-1, 1).numpy()
 

@@ -12,7 +12,7 @@ from scipy.fft import dct
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from replens.compute.cosines import spans
+from replens.compute.blocks import spans
 
 SIDE = 16
 BAND = 12

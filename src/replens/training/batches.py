@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch.nn.functional import interpolate
 
-from replens.compute.cosines import spans
+from replens.compute.blocks import spans
 from replens.core.errors import InputError
 from replens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from replens.training import device_colors, ranks

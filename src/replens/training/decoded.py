@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from replens.compute.cosines import spans
+from replens.compute.blocks import spans
 from replens.compute.device import free_bytes
 from replens.core.errors import InputError, UnreadableImageError
 from replens.core.progress import progress
