@@ -112,7 +112,8 @@ def _near_pairs(signatures: Rows, rows: np.ndarray) -> pd.DataFrame:
     neighbors, without_signs = likely_neighbors(spectra, _NEIGHBORS)
     apart = torch.empty(neighbors.shape, dtype=torch.float32)
     for part in spans(len(rows), _BLOCK):
-        apart[part] = distances(spectra[part], spectra[neighbors[part]]).amin(2)
+        others = spectra.index_select(0, neighbors[part].flatten()).unflatten(0, (-1, _NEIGHBORS))
+        apart[part] = distances(spectra[part], others).amin(2)
     apart[neighbors == torch.arange(len(rows))[:, None]] = torch.inf
     own = apart.kthvalue(_BACKGROUND_RANK).values.clamp(max=_FARTHEST_BACKGROUND)
     # Simple outlines have many false neighbours that differ only in signs, and these hide the true ones.

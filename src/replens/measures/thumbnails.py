@@ -41,7 +41,8 @@ def distances(spectra: Tensor, others: Tensor) -> Tensor:
     The first orientation is the picture as it stands.
     """
     turned = torch.cat([spectra[:, None] * _FLIPS, spectra.mT[:, None] * _FLIPS], 1)
-    return 1 - normalize(others.flatten(2), dim=2) @ normalize(turned.flatten(2), dim=2).mT
+    products = others.flatten(2) @ turned.flatten(2).mT
+    return 1 - products / (others.norm(dim=(2, 3)) * spectra.norm(dim=(1, 2))[:, None])[..., None].clamp(min=1e-12)
 
 
 def equally_bright(thumbnails: Tensor, others: Tensor) -> Tensor:
@@ -78,7 +79,8 @@ def likely_neighbors(spectra: Tensor, k: int) -> tuple[Tensor, Tensor]:
         for part in spans(len(cell), _LARGEST_CELL):
             members, choice = np.divmod(cell[part], joined)
             at_home = np.flatnonzero(choice == 0)
-            similarities = points[members[at_home]] @ points[members].T
+            gallery = points.index_select(0, torch.from_numpy(members))
+            similarities = gallery[at_home] @ gallery.T
             similarities[np.arange(len(at_home)), at_home] = -torch.inf
             found = similarities.topk(min(k, len(members) - 1), sorted=False)
             slots = members[at_home], slice(found.indices.shape[1])
