@@ -18,7 +18,9 @@ if sys.argv[1:] == ["--list"]:
     sys.exit()
 
 print("| Work | replens | Peer | Result | Target | Quality check |\n|---|---|---|---|---|---|")
-for name in sys.argv[1:] or BENCHMARKS:
+# A name also stands for those that continue it: `gpu` for `gpu-solvers`.
+chosen = [name for name in BENCHMARKS if any(f"{name}-".startswith(f"{word}-") for word in sys.argv[1:])]
+for name in chosen if sys.argv[1:] else BENCHMARKS:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["REPLENS_CACHE"] = cache
         for row in BENCHMARKS[name]():

@@ -69,6 +69,8 @@ def section(results, analysis):
 
 
 def assert_same_numbers(first, second):
+    """Measured speeds differ from run to run."""
+    first, second = (each[each["metric"] != "images_per_second"].reset_index(drop=True) for each in (first, second))
     assert first[KEY].equals(second[KEY])
     np.testing.assert_allclose(first[["value", "low", "high"]], second[["value", "low", "high"]], atol=1e-4, rtol=1e-4)
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from replens.core.features import Features as Features
     from replens.core.results import Results as Results
     from replens.datasets import load_dataset as load_dataset
+    from replens.evaluation import compare_features as compare_features
     from replens.measures.cka import cka as cka
     from replens.measures.neighbor_overlap import nearest_neighbors as nearest_neighbors
     from replens.measures.neighbor_overlap import neighbor_overlap as neighbor_overlap
@@ -25,8 +26,10 @@ if TYPE_CHECKING:
     from replens.probes.kmeans import KMeansProbe as KMeansProbe
     from replens.probes.knn import KNNProbe as KNNProbe
     from replens.probes.linear import LinearProbe as LinearProbe
+    from replens.study.api import check as check
     from replens.study.api import compare as compare
     from replens.study.api import extract as extract
+    from replens.study.api import find as find
     from replens.study.api import run as run
     from replens.training import pretrain as pretrain
     from replens.views import corrupt as corrupt
@@ -42,10 +45,13 @@ _HOMES = {
     "LinearProbe": "probes.linear",
     "ReplensError": "core.errors",
     "Results": "core.results",
+    "check": "study.api",
     "cka": "measures.cka",
     "compare": "study.api",
+    "compare_features": "evaluation",
     "corrupt": "views",
     "extract": "study.api",
+    "find": "study.api",
     "load_dataset": "datasets",
     "load_model": "models",
     "nearest_neighbors": "measures.neighbor_overlap",

@@ -13,7 +13,9 @@ TEST = np.arange(800) >= 400
 
 def right(results, **match):
     table = results.predictions
-    for column, wanted in ({"probe": "linear", "view": "", "layer": "", "target": "label"} | match).items():
+    for column, wanted in (
+        {"probe": "linear", "repeat": 0, "view": "", "layer": "", "target": "label"} | match
+    ).items():
         table = table[table[column] == wanted]
     return table.assign(right=table["label"] == table["prediction"]).pivot(index="id", columns="model", values="right")
 

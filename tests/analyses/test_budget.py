@@ -26,7 +26,7 @@ def series(name, separations, replicate=None, seed=0):
 @pytest.fixture
 def compare(monkeypatch):
     def run(**models):
-        monkeypatch.setattr("replens.study.subjects.load_models", lambda source, **options: models[source])
+        monkeypatch.setattr("replens.study.opening.load_models", lambda source, **options: models[source])
         return replens.compare(DATA, list(models))
 
     return run

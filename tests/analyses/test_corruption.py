@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import replens
-from replens.analyses.trial import Missing
-from replens.analyses.trial.errors import Errors, Mean, mean_ratio
+from replens.analyses import Missing
+from replens.analyses.mce import Errors, Mean, mean_ratio
 from replens.stats import Design, spread
 from replens.views import ALEXNET_CLEAN_ERROR, ALEXNET_ERROR, corruptions
 from tests import tiny
@@ -96,7 +96,7 @@ def test_the_verdict_says_when_the_most_accurate_is_not_the_most_robust():
     analyses = {"transfer": {}, "corruption": {"corruptions": ["gaussian_noise", "defocus_blur"]}}
     verdict = replens.compare(data, models, analyses=analyses, image_size=32).verdict["data"]
     assert verdict["winner"] == "sharp"
-    assert verdict["sentence"].endswith("The most accurate model is not the most robust to corruptions: sturdy is.")
+    assert verdict["sentence"].endswith("The top scorer is not the most robust to corruptions: sturdy is.")
 
 
 def test_released_folders_are_read_as_they_are(tmp_path):

@@ -2,31 +2,11 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 import replens
-from replens.analyses.trial.split import SplitRules, make_split
 from tests import tiny
 from tests.datasets.layouts import save
-
-
-@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 12), st.integers(1, 40)), min_size=4, max_size=40))
-def test_no_group_and_no_copy_is_on_both_sides_of_a_fold(images):
-    labels, groups, pixels = np.array(images).T
-    data = tiny.labelled(labels, source=groups)
-    try:
-        split = make_split(data, pixels.astype(np.uint64), SplitRules("source"))
-    except replens.InputError as error:
-        assert "one group" in str(error)
-        return
-    assert len(set(pixels[split.measured])) == len(split.measured) == len(set(pixels))
-    assert (split.fold >= 0).all() or len(set(labels)) == 1
-    for fold, train in enumerate(split.trains):
-        test = split.fold == fold
-        assert len(train) + test.sum() == len(data)
-        assert not set(groups[train]) & set(groups[test]) and not set(pixels[train]) & set(pixels[test])
 
 
 @pytest.mark.parametrize(
@@ -35,10 +15,10 @@ def test_no_group_and_no_copy_is_on_both_sides_of_a_fold(images):
 )
 def test_val_tests_only_when_there_is_no_test(tmp_path, splits, train, test):
     for name in splits:
-        tiny.photos(tmp_path / name, per_class=2)
-    data = replens.load_dataset(tmp_path)
-    split = make_split(data, data.digests, SplitRules())
-    assert [set(data.table["split"][rows]) for rows in (split.trains[0], split.test)] == [train, test]
+        tiny.photos(tmp_path / name, per_class=3)
+    results = replens.compare(tmp_path, [tiny.model()], analyses=["transfer"])
+    assert set(results.predictions["id"].str.partition("/")[0]) == test
+    assert tiny.value(results, "train_images") == 9 * len(train)
 
 
 @pytest.fixture
@@ -74,10 +54,20 @@ def test_nothing_left_to_test_is_an_error(split_folder):
         replens.compare(split_folder, [tiny.model()])
 
 
-def test_a_group_on_both_sides_is_an_error():
+def test_test_images_of_a_training_group_are_left_out_and_listed():
     data = tiny.labelled([0, 1] * 4, test=np.arange(8) > 4, patient=list("aabbccdd"))
-    with pytest.raises(replens.InputError, match=r"'patient' are in both.*: c\."):
-        replens.compare(data, [tiny.model()], group="patient")
+    results = replens.compare(data, [tiny.model()])
+    assert set(results.predictions["id"]) == set(data.ids[6:])
+    assert results.findings.query("finding == 'leak'")[["id", "other"]].values.tolist() == [[data.ids[5], data.ids[4]]]
+
+
+def test_the_group_of_a_leaked_copy_is_left_out_with_it():
+    pixels = np.random.default_rng(0).integers(0, 256, (12, 16, 16, 3), dtype=np.uint8)
+    pixels[8] = pixels[0]
+    data = replens.load_dataset((pixels, {"label": [0, 1] * 6, "patient": np.arange(12) // 2}))
+    data.table["split"] = np.where(np.arange(12) >= 8, "test", "train")
+    results = replens.compare(data, [tiny.model()], analyses=["transfer"])
+    assert set(results.predictions["id"]) == set(data.ids[10:])
 
 
 def test_classes_meet_by_name(split_folder):
@@ -96,12 +86,12 @@ def test_crops_of_one_source_do_not_leak():
         "memoriser": tiny.stored(data, tiny.clouds(sources, 30, columns=200)),
         "noise": tiny.stored(data, tiny.clouds(sources, 0, 1, 200)),
     }
-    assert tiny.value(replens.compare(data, models), "knn_top1", model="memoriser") == 1
+    assert tiny.value(replens.compare(data, models, group=""), "knn_top1", model="memoriser") == 1
     results = replens.compare(data, models, group="source")
     assert tiny.value(results, "knn_top1", model="memoriser") < 0.7
-    assert (results.predictions.groupby("group")["fold"].nunique() == 1).all()
+    assert (results.predictions.groupby(["group", "repeat"])["fold"].nunique() == 1).all()
     assert results.verdict["data"]["winner"] is None
-    assert any("too few groups" in note.lower() for note in tiny.section(results, "transfer").notes)
+    assert "too few groups" in results.verdict["data"]["sentence"]
 
 
 def test_gtsrb_goes_by_sign(shared):
@@ -110,7 +100,7 @@ def test_gtsrb_goes_by_sign(shared):
         "pixels": tiny.stored(data, [np.ravel(data.images.open(row).resize((12, 12))) for row in range(len(data))])
     }
     options = {"analyses": {"transfer": {"probes": ["knn"]}}}
-    by_image, by_sign = (replens.compare(data, pixels, group=group, **options) for group in (None, "sign"))
+    by_image, by_sign = (replens.compare(data, pixels, group=group, **options) for group in ("", "sign"))
     assert tiny.value(by_image, "knn_top1") > tiny.value(by_sign, "knn_top1") + 0.25
 
 

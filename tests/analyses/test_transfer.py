@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -14,7 +16,7 @@ TEST = np.arange(600) >= 300
 
 def compare(features, labels=LABELS, test=TEST, **options):
     data = tiny.labelled(labels, test=test)
-    return replens.compare(data, {name: tiny.stored(data, x) for name, x in features.items()}, **options)
+    return replens.compare(data, {name: tiny.stored(data, x) for name, x in features.items()}, metric="top1", **options)
 
 
 def test_the_published_flowers_values_come_out_of_a_study(flowers):
@@ -45,6 +47,8 @@ def test_scores_equal_scikit_learns():
         "linear_top5": metrics.top_k_accuracy_score(truth, reference.predict_proba(x[TEST]), k=5),
     }
     assert {name: tiny.value(results, name) for name in expected} == pytest.approx(expected, abs=0.012)
+    data = replace(tiny.labelled(LABELS, test=TEST), official=True)  # whose training rows keep their order
+    results = replens.compare(data, tiny.stored(data, x))
     clusters = [
         replens.KMeansProbe(random_state=seed).fit(x[~TEST], LABELS[~TEST]).assign(x[TEST]) for seed in range(3)
     ]
@@ -59,7 +63,7 @@ def test_the_predictions_give_the_table(test):
     for (model, probe), right in table.groupby(["model", "probe"])["right"].mean().items():
         metric = "kmeans_accuracy" if probe == "kmeans" else f"{probe}_top1"
         assert tiny.value(results, metric, model=model) == pytest.approx(right)
-    linear = table[table["probe"] == "linear"].pivot(index="id", columns="model", values="prediction")
+    linear = table.query("probe == 'linear' and repeat == 0").pivot(index="id", columns="model", values="prediction")
     assert len(linear) == (600 if test is None else 300)
     assert tiny.value(results, "prediction_overlap") == pytest.approx((linear["a"] == linear["b"]).mean())
     assert not results.table.duplicated(replens.core.results.KEY).any()
@@ -79,7 +83,7 @@ def test_a_real_lead_wins_and_the_same_model_twice_does_not():
     assert (verdict["winner"], verdict["contenders"]) == ("strong", ["strong"])
     verdict = compare({"weak": weak, "strong": strong, "twin": strong}).verdict["data"]
     assert (verdict["winner"], verdict["contenders"]) == (None, ["strong", "twin"])
-    assert verdict["sentence"].startswith("Too close to call")
+    assert verdict["sentence"].startswith("Use strong") and "twin may be as good" in verdict["sentence"]
 
 
 def test_the_verdict_says_when_another_probe_disagrees():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import replens
+from replens import store
 from replens.cli import main
 from tests import tiny
 
@@ -139,20 +140,20 @@ def test_prune_frees_the_cache_and_spares_what_is_not_its_own(call, cache):
 
 
 def test_prune_keeps_a_dataset_that_was_fetched_by_hand(call, cache):
-    for name in ("imagenet", "flowers102"):
-        (cache / "datasets" / name).mkdir(parents=True)
+    (cache / "datasets/imagenet").mkdir(parents=True)
+    store.downloaded("datasets", "flowers102", Path.mkdir)
     call("cache", "prune", "--all", "--downloads")
-    assert [path.name for path in (cache / "datasets").iterdir()] == ["imagenet"]
+    assert [path.name for path in (cache / "datasets").iterdir() if path.is_dir()] == ["imagenet"]
 
 
 def test_the_demo_is_not_shadowed_by_a_folder_of_its_name(call, monkeypatch):
     Path("demo").mkdir()
     Path("demo/study.toml").write_text("title = 'mine'\nmodels = ['a']\ndatasets = ['b']")
 
-    def name_the_study(study, base, out):
+    def name_the_study(study, base, out, share_out):
         raise replens.InputError(study.title)
 
-    monkeypatch.setattr("replens.study.api.run_study", name_the_study)
+    monkeypatch.setattr("replens.study.run.run_study", name_the_study)
     assert "Demo: " in str(call("demo"))
 
 
@@ -161,7 +162,7 @@ def test_help_listing_and_parsing_import_no_torch():
 import sys
 from replens import cli, registry
 from replens.study.reading import bundled_studies, read_study
-assert all(getattr(registry, kind).summaries() for kind in ("analyses", "measures", "probes", "views", "datasets"))
+assert all(getattr(registry, kind).names() for kind in ("analyses", "measures", "probes", "views", "datasets"))
 assert all(read_study(study) for study in bundled_studies())
 print({"torch", "timm", "sklearn", "matplotlib"} & set(sys.modules))
 """

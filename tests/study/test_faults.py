@@ -61,7 +61,7 @@ def start(folder, monkeypatch):
     """Start a command in a process forked from one that has torch imported already."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["replens.study.assembly", "replens.report", "timm", "sklearn.metrics", __name__])
+    context.set_forkserver_preload(["replens.study.execution", "replens.report", "timm", "sklearn.metrics", __name__])
     processes = []
 
     def start(command, name, cache=None, file_limit=None):
@@ -167,26 +167,27 @@ def torchrun(folder, *arguments, restarts=0):
 COUNTING = """
 import os, signal
 from pathlib import Path
-from replens.analyses.trial.probing import Probing
+from replens.evaluation import loop
 from replens.extraction import pipeline
+from replens.extraction.forward import Forward
 
 pipeline._FLUSH_SECONDS = 0
 rank, first_try = os.environ["RANK"], os.environ["TORCHELASTIC_RESTART_COUNT"] == "0"
-forward, fit, calls = pipeline._Pass._forward, Probing._cached, []
+forward, fit, calls = Forward.__call__, loop.out_of_sample, []
 
 def log(kind, count):
     with open(f"{kind}-{rank}.txt", "a") as file:
         print(count, file=file)
 
-def counted(self, number, arrays, cells):
+def counted(self, pixels, tiles, **options):
     calls.append(1)
     if Path("kill").exists() and rank == "1" and first_try and len(calls) == 4:
         os.kill(os.getpid(), signal.SIGKILL)
-    log("passes", len(arrays))
-    return forward(self, number, arrays, cells)
+    log("passes", len(tiles))
+    return forward(self, pixels, tiles, **options)
 
-pipeline._Pass._forward = counted
-Probing._cached = lambda *arguments: log("fits", 1) or fit(*arguments)
+Forward.__call__ = counted
+loop.out_of_sample = lambda *arguments: log("fits", 1) or fit(*arguments)
 """
 
 

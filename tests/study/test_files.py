@@ -14,6 +14,7 @@ from replens.models import Model
 from replens.probes.linear import LinearProbe
 from replens.study.api import PartialResultsWarning
 from replens.study.estimate import pending_work
+from replens.study.opening import open_study
 from replens.study.reading import read_study
 from tests import tiny
 
@@ -21,7 +22,7 @@ STUDY = f"""
 image_size = 32
 seeds = [3]
 models = ["cnn={tiny.SMALL}", {{ name = "vit", source = "{tiny.OTHER}" }}]
-datasets = ["photos"]
+datasets = [{{ source = "photos", repeats = 1 }}]
 
 [analyses.transfer]
 probes = ["linear", "knn"]
@@ -98,7 +99,7 @@ def test_a_mistake_is_named_before_any_work(study, cache, old, new, message):
 
 def test_a_new_model_costs_only_what_involves_it(study, monkeypatch):
     def pending():
-        return {each.model: (each.passes, each.fits) for each in pending_work(*read_study(study), None)}
+        return {each.model: (each.passes, each.fits) for each in pending_work(open_study(*read_study(study)))}
 
     assert pending() == {"cnn": (30, 10), "vit": (30, 10)}
     before = replens.run(study)

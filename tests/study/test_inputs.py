@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import replens
-from replens.study.estimate import pending_work
+from replens.study.opening import open_study
 from replens.study.reading import read_study
-from replens.study.subjects import open_subjects
+from replens.study.run import prepare
 from tests import tiny
 
 LABELS = np.arange(40) % 2
@@ -62,14 +62,14 @@ def test_a_name_means_the_model_that_bears_it():
 
 
 def test_results_are_not_reused_once_a_loader_groups_differently(study):
-    subjects = open_subjects(*read_study(study))
+    subjects = open_study(*read_study(study))
     spec, data = subjects.datasets[0]
     assert replace(subjects, datasets=[(spec, replace(data, group="id"))]).key() != subjects.key()
 
 
 def test_a_dry_run_checks_the_results_folder(study):
     with pytest.raises(replens.InputError, match="did not write"):
-        pending_work(*read_study(study), study.parent)
+        prepare(*read_study(study), study.parent)
 
 
 def test_a_list_of_python_datasets_is_several_but_a_list_of_items_is_one():

@@ -1,26 +1,39 @@
 """Which two models are best used together."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
-from typing import Annotated, Any
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
+from sklearn.preprocessing import normalize
 
+from replens import store
 from replens.analyses.analysis import Analysis
-from replens.analyses.findings import Findings, records
-from replens.analyses.reporting import joined, points, usable
+from replens.analyses.describe.ensemble import describe
+from replens.analyses.describe.phrases import joined
+from replens.analyses.findings import Findings
+from replens.analyses.fit import Fit, fits_of
 from replens.analyses.trial import Trial
-from replens.analyses.trial.probe import Fit, Probe
 from replens.compute.splits import stratified_sample
 from replens.core import registry
 from replens.core.features import Features
-from replens.core.section import Figure
-from replens.models import Model
-from replens.stats import ALPHA, accuracy, difference
+from replens.evaluation import (
+    RETRIEVAL,
+    Answers,
+    Fold,
+    Outputs,
+    ProbeSpec,
+    Split,
+    evaluate,
+    fit_probe,
+    out_of_sample,
+    rank_scores,
+)
 
-_PROBE = Probe("pooled linear", "linear")
+Together = tuple[Fit, ...]
 
 
 @registry.analyses.register("ensemble", order=100)
@@ -32,83 +45,119 @@ class Ensemble(Analysis):
     images: PositiveInt = 4_000
     """How many training images the choice is made on."""
 
+    describe = staticmethod(describe)
+
     def obstacle(self, trial: Trial) -> str | None:
         return trial.lacks(labels=True, models=2)
 
     def fits(self, trial: Trial) -> list[Fit]:
-        probe = trial.probe("linear")  # single models must be probed as the pair is, whatever the study has set
-        return trial.fits(probe if probe.kind == "linear" and not probe.options else _PROBE, layer="")
+        """Single models are probed as the pair is: by the task's own probe, whatever the study has set."""
+        name = trial.target.task.probes[0]
+        probe = ProbeSpec(name if name not in trial.probes else f"default {name}", name)
+        return fits_of(replace(trial, split=trial.split.first()), probe)
 
-    def run(self, trial: Trial) -> Findings:
-        found, split = Findings("Combining models"), trial.split
-        scores = usable(found, trial.score(self.fits(trial)))
-        if len(scores) < 2:
-            return found
-        codes = trial.probing.target("label")[0]
-        correct, chosen = np.zeros(len(codes), bool), []
-        for fold, train in enumerate(split.trains):
-            chosen.append(pair := self._choose(trial, list(scores), train))
-            test = np.flatnonzero(split.fold == fold)
-            correct[test] = _fitted(trial, pair, train).predict(_Joined.of(trial, pair, test)) == codes[test]
-        names = Counter(" + ".join(model.name for model in pair) for pair in chosen)
-        name, single = names.most_common(1)[0][0], max(scores, key=lambda model: scores[model].correct.mean())
-        design = scores[single].design
-        gain = difference(correct[split.test], scores[single].correct, design)
-        rows = [
-            found.add("pair_top1", accuracy(correct[split.test], design), name, target="label"),
-            found.add("single_top1", scores[single].top1(), single, target="label"),
-        ]
-        found.add("pair_gain", gain, name, other=single.name, target="label", n=len(split.test), note=f"p={gain.p:.3g}")
-        if gain.p < ALPHA:
-            outcome = (
-                f"{points(abs(gain.value))} {'above' if gain.value > 0 else 'below'} {single.name} alone, a real gap"
-            )
-        else:
-            outcome = f"which cannot be told from {single.name} alone ({rows[1]['value']:.1%})"
-        found.sentence = f"The best pair is {name}, at {rows[0]['value']:.1%}, {outcome}."
-        if len(names) > 1:
-            picks = joined(f"{each} in {count}" for each, count in names.most_common())
-            found.notes.append(f"Each fold chose its own pair, and the score is of those choices: {picks}.")
-        caption = "The pair was chosen inside the training data, so its test score is not flattered by the choice."
-        found.figures = [
-            Figure("intervals", "Best pair and best model", records(rows), caption, formats={"value": "percent"})
-        ]
-        return found
+    def measure(self, trial: Trial, found: Findings) -> None:
+        singles = found.predict_each(self.fits(trial))
+        if len(singles) < 2:
+            return
+        split = trial.split.first()
+        chosen = [self._choose(list(singles), fold.train) for fold in split.folds]
+        pair = _outputs(chosen, next(iter(singles.values())))
+        picks = Counter(" + ".join(fit.model.name for fit in each) for each in chosen)
+        name = picks.most_common(1)[0][0]
+        if len(picks) > 1:
+            counts = joined(f"{each} in {count}" for each, count in picks.most_common())
+            found.notes.append(f"Each fold chose its own pair, and the score is of those choices: {counts}.")
+        by_name = {fit.model.name: outputs for fit, outputs in singles.items()}
+        single = rank_scores({model: trial.metric.score(outputs) for model, outputs in by_name.items()}).best
+        for metric in next(iter(singles)).metrics:
+            found.add(f"pair_{metric.name}", metric.score(pair).estimate(), name, target="label")
+            found.add(f"single_{metric.name}", metric.score(by_name[single]).estimate(), single, target="label")
+        gain = trial.metric.score(pair).minus(trial.metric.score(by_name[single]))
+        found.add("pair_gain", gain, name, other=single, target="label", n=len(pair.rows))
+        found.add("pair_p_value", gain.p, name, other=single, target="label")
 
-    def _choose(self, trial: Trial, models: list[Model], train: np.ndarray) -> tuple[Model, ...]:
-        if len(models) == 2:
-            return tuple(models)
-        codes = trial.probing.target("label")[0]
-        rows = train[stratified_sample(codes[train], None, max(self.images, 5 * codes.max()), trial.seeds[0])]
+    def _choose(self, fits: list[Fit], train: np.ndarray) -> Together:
+        if len(fits) == 2:
+            return tuple(fits)
+        trial = fits[0].trial
+        strata = trial.target.strata[train]
+        rows = train[stratified_sample(strata, None, max(self.images, 5 * strata.max()), trial.seeds[0])]
 
-        def merit(together: tuple[Model, ...]) -> float:
-            return float(np.nan_to_num(_fitted(trial, together, rows).cv_accuracy_))
-
-        if len(models) > self.candidates:
-            shortlist = sorted(models, key=lambda model: -merit((model,)))[: self.candidates]
-            models = [model for model in models if model in shortlist]
-        return max(combinations(models, 2), key=merit)
+        merit = partial(_merit, rows=rows)
+        if len(fits) > self.candidates:
+            shortlist = sorted(fits, key=lambda fit: -merit((fit,)))[: self.candidates]
+            fits = [fit for fit in fits if fit in shortlist]
+        return max(combinations(fits, 2), key=merit)
 
 
-def _fitted(trial: Trial, models: tuple[Model, ...], rows: np.ndarray) -> Any:
-    fits = [Fit(model, _PROBE, "", "label", trial.seeds[0]) for model in models]
-    key = ("joined", [trial.probing.identity(fit) for fit in fits], rows)
-    return trial.probing.fitted(fits[0], _Joined.of(trial, models, rows), rows, key)
+def _merit(together: Together, rows: np.ndarray) -> float:
+    """How well these models do together among training images alone."""
+    fit = together[0]
+    trial = fit.trial
+
+    def compute() -> dict[str, float]:
+        groups, device = trial.split.groups, trial.cache.device
+        features = Joined.of(together, rows)
+        if fit.probe.kind == RETRIEVAL:
+            among_themselves = Split([Fold(rows, rows)], groups)
+            features = Joined.of(together, among_themselves.used)
+            outputs = evaluate(fit.probe, features, trial.target, among_themselves, trial.metric, device=device)
+            return {"merit": trial.metric.score(outputs).value}
+        fitted = fit_probe(fit.probe, features, trial.target, rows, groups, trial.metric, fit.seeds[0], device)
+        return {"merit": np.nan_to_num(fitted.validation_score, nan=-np.inf)}
+
+    key = ("merit", _key(together), rows, trial.split.key, trial.target.values, trial.metric.name, fit.seeds[0])
+    built_in = registry.metrics.entry(trial.metric.name).built_in
+    return float(store.remembered("results", key if built_in else None, compute)["merit"])
+
+
+def _outputs(chosen: list[Together], single: Outputs) -> Outputs:
+    """The answers of each fold's own pair, on the images that a single model answered."""
+    fit = chosen[0][0]
+    trial = fit.trial
+
+    def predict(fold: Fold, at: np.ndarray) -> Answers:
+        together = chosen[fold.number]
+        outputs = evaluate(
+            fit.probe,
+            Joined.of(together, trial.split.used),
+            trial.target,
+            trial.split,
+            trial.metric,
+            seed=fit.seeds[0],
+            device=trial.cache.device,
+            rows=single.rows[at],
+            key=_key(together),
+        )
+        return outputs.runs[0].answers
+
+    return replace(single, runs=out_of_sample(trial.split, trial.target, predict, single.rows).runs)
+
+
+def _key(together: Together) -> list[str]:
+    return [fit.trial.cache.key(fit.training_need) for fit in together]
 
 
 @dataclass(frozen=True)
-class _Joined:
+class Joined:
     """Several models' features side by side, read a block at a time."""
 
     parts: list[Features]
+    unit_length: bool
+    """For a search by cosine, where the longer part would otherwise drown the other."""
 
     @classmethod
-    def of(cls, trial: Trial, models: tuple[Model, ...], rows: np.ndarray) -> "_Joined":
-        return cls([trial.features(model, rows) for model in models])
+    def of(cls, together: Together, rows: np.ndarray) -> Self:
+        parts = [fit.trial.features(fit.model, rows, fit.layer) for fit in together]
+        return cls(parts, together[0].probe.kind == RETRIEVAL)
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.parts[0]), sum(part.shape[1] for part in self.parts)
 
-    def __getitem__(self, rows: Any) -> np.ndarray:
-        return np.hstack([part[rows] for part in self.parts])
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, parts=[part.take(rows) for part in self.parts])
+
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        return np.hstack([normalize(part[rows]) if self.unit_length else part[rows] for part in self.parts])

@@ -4,18 +4,20 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
+from replens import store
 from replens.analyses.analysis import Analysis
-from replens.analyses.findings import Findings
-from replens.analyses.trial import Missing, Trial, memo
+from replens.analyses.describe.examples import describe
+from replens.analyses.findings import Findings, Missing
+from replens.analyses.pictures import label_text, thumbnail
+from replens.analyses.trial import Trial
 from replens.compute.blocks import as_tensor
 from replens.compute.neighbors import top_k
 from replens.core import registry
 from replens.core.errors import InputError
-from replens.core.section import Figure
 from replens.extraction.inputs import Need
 
 _GALLERY = 10_000
-_ILLUSTRATED_MODELS = 12
+_PICTURED_MODELS = 12
 
 
 @registry.analyses.register("examples", order=50, default=True)
@@ -26,78 +28,55 @@ class Examples(Analysis):
     neighbors: PositiveInt = 5
     points: PositiveInt = 500
 
+    describe = staticmethod(describe)
+
     def obstacle(self, trial: Trial) -> str | None:
-        return "it needs 3 or more different images" if len(trial.split.measured) < 3 else None
+        return "it needs 3 or more different images" if len(trial.measured) < 3 else None
 
     def needs(self, trial: Trial) -> list[Need]:
         rows = trial.sample(_GALLERY)
-        return [trial.need(model, rows) for model in trial.models[:_ILLUSTRATED_MODELS]]
+        return [trial.need(model, rows) for model in trial.models[:_PICTURED_MODELS]]
 
-    def run(self, trial: Trial) -> Findings:
-        found, needs = Findings("Neighbours and maps"), self.needs(trial)
-        rows, labelled = needs[0].inputs.rows, bool(trial.split.trains)
-        labels = trial.dataset.column("label").fillna("").to_numpy(object)[rows]
+    def measure(self, trial: Trial, found: Findings) -> None:
+        needs = self.needs(trial)
+        rows = needs[0].inputs.rows
+        labels = np.array([label_text(trial, value) for value in trial.target.values[rows]], object)
+        has_classes = trial.labelled and trial.target.task.has_classes
         mapped = np.random.default_rng(trial.seeds[0]).permutation(len(rows))[: self.points]
-        queries = mapped[: self.queries]
-        pictures, spots, purity = [], [], {}
         for need in needs:
             name = need.model.name
-            if isinstance(seen := trial.attempt(name, self._look, trial, need, mapped), Missing):
-                found.notes.append(seen.reason)
+            seen = found.attempt(name, self._neighbors_and_map, trial, need, mapped)
+            if isinstance(seen, Missing):
                 continue
             nearest = seen["nearest"]
-            if (nearest >= 0).any():
-                purity[name] = (labels[nearest] == labels[mapped, None])[nearest >= 0].mean()
-            for number, query in enumerate(queries):
-                place = {"panel": trial.dataset.ids[rows[query]], "row": name}
-                pictures.append(place | {"image": trial.thumbnail(rows[query]), "caption": f"query {labels[query]}"})
-                pictures += [
-                    place
-                    | {"image": trial.thumbnail(rows[at]), "caption": labels[at]}
-                    | ({"mark": labels[at] == labels[query]} if labelled else {})
-                    for at in nearest[number]
-                    if at >= 0
-                ]
-            spots += [
-                {"panel": name, "x": round(x, 4), "y": round(y, 4), "label": label}
-                for (x, y), label in zip(seen["map"].tolist(), labels[mapped], strict=True)
-            ]
-        if purity and labelled:
-            best = max(purity, key=purity.__getitem__)
-            found.sentence = f"An image's neighbours share its class most often under {best}: {purity[best]:.0%} do."
-        elif spots:
-            found.sentence = f"These are each model's nearest neighbours of the same {len(queries)} images."
+            alike = labels[nearest] == labels[mapped, None]
+            if has_classes and (nearest >= 0).any():
+                found.add("neighbor_purity", alike[nearest >= 0].mean(), need.model, n=len(mapped))
+            for number, query in enumerate(mapped[: self.queries]):
+                for at in [query, *nearest[number][nearest[number] >= 0]]:
+                    picture = {"panel": f"Query {number + 1}", "row": name, "image": thumbnail(found, trial, rows[at])}
+                    picture["caption"] = f"query {labels[at]}" if at == query else labels[at]
+                    marked = {"mark": labels[at] == labels[query]} if has_classes and at != query else {}
+                    found.details["pictures"].append(picture | marked)
+            for (x, y), label in zip(seen["map"].tolist(), labels[mapped], strict=True):
+                spot = {"panel": name, "x": round(x, 3), "y": round(y, 3), "label": label if has_classes else ""}
+                found.details["map"].append(spot)
         if len(trial.models) > len(needs):
             found.notes.append(f"Only the first {len(needs)} models are pictured.")
-        found.figures = [
-            Figure("images", "Nearest neighbours", pictures, "Each row: a random query, then the closest images."),
-            Figure(
-                "map",
-                "Map of each embedding",
-                spots,
-                "The two main directions of the normalised features. Classes that overlap here may separate in others.",
-            ),
-        ]
-        return found
 
-    def _look(self, trial: Trial, need: Need, mapped: np.ndarray) -> memo.Arrays:
+    def _neighbors_and_map(self, trial: Trial, need: Need, mapped: np.ndarray) -> store.Arrays:
         groups = trial.split.groups[need.inputs.rows]
 
-        def compute() -> memo.Arrays:
+        def compute() -> store.Arrays:
             gallery = trial.cache.read(need)
             x = torch.nn.functional.normalize(as_tensor(gallery[mapped]))
             if (x - x[0]).abs().max() < 1e-7:
                 raise InputError("its features are the same for every image.")
-            nearest = top_k(
-                x,
-                gallery,
-                self.neighbors,
-                query_groups=groups[mapped],
-                gallery_groups=groups,
-                device=trial.cache.device,
-            )[1]
+            device = trial.cache.device
+            found = top_k(x, gallery, self.neighbors, query_groups=groups[mapped], gallery_groups=groups, device=device)
             centred = x - x.mean(0)
             variances, directions = torch.linalg.eigh(centred @ centred.T)
-            return {"nearest": nearest, "map": (directions[:, -2:] * variances[-2:].clamp(min=0).sqrt()).flip(1)}
+            components = directions[:, -2:] * variances[-2:].clamp(min=0).sqrt()
+            return {"nearest": found[1].numpy(), "map": components.flip(1).numpy()}
 
-        return memo.remembered(("examples", trial.cache.key(need), groups, mapped, self.neighbors), compute)
+        return store.remembered("results", ("examples", trial.cache.key(need), groups, mapped, self.neighbors), compute)

@@ -1,64 +1,55 @@
 """What else the features reveal about an image."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from replens.analyses.analysis import Analysis
-from replens.analyses.findings import Findings, by_model, extremes
-from replens.analyses.reporting import add_accuracy, points
+from replens.analyses.describe.factors import describe
+from replens.analyses.findings import Findings
+from replens.analyses.fit import Fit, fits_of
 from replens.analyses.trial import Trial
-from replens.analyses.trial.probe import Fit
 from replens.core import registry
-from replens.core.section import Figure
-from replens.stats import difference
+from replens.evaluation import Score, baseline, choose_metric, read_target
 
 
 @registry.analyses.register("factors", order=130, default=True)
 class Factors(Analysis):
     """A probe for each of several columns on the same features, against chance."""
 
-    probe: str = "linear"
+    probe: str | None = None
+
+    describe = staticmethod(describe)
 
     def obstacle(self, trial: Trial) -> str | None:
-        trial.check_categorical("factor", trial.factors)
-        return trial.lacks(labels=True) if trial.factors else "it needs a column to predict (--factor COLUMN)"
+        return trial.lacks(labels=True) if trial.dataset.factors else "it needs a column to predict (--factor COLUMN)"
 
     def fits(self, trial: Trial) -> list[Fit]:
-        return [fit for target in _targets(trial) for fit in trial.fits(self.probe, target=target)]
-
-    def run(self, trial: Trial) -> Findings:
-        found, probe = Findings("Factors"), trial.probe(self.probe)
-        columns, leads = {}, {}
-        for target in _targets(trial):
-            scores = add_accuracy(found, probe, trial.score(trial.fits(probe, target=target)), target=target)
-            if not scores:
+        fits = fits_of(trial, self.probe)
+        for column in dict.fromkeys(trial.dataset.factors):
+            values = trial.dataset.categories(column)
+            if values.equals(trial.dataset.categories("label")):
                 continue
-            (first, baseline), *others = scores.items()
-            for model, scored in others:
-                gap = difference(scored.correct, baseline.correct, baseline.design)
-                found.add(f"{probe.name}_gap", gap, model, other=first.name, target=target, n=len(scored.correct))
-            truth = baseline.first.truth
-            chance = found.add("chance", np.bincount(truth).max() / len(truth), target=target, n=len(truth))
-            rows = found.headline(probe.metric, target=target)
-            columns[target] = [*rows, chance | {"model": "chance"}]
-            leads[target] = extremes(rows)[1]["value"] - chance["value"]
-        if leads:
-            most, least = max(leads, key=leads.__getitem__), min(leads, key=leads.__getitem__)
-            found.sentence = f"The best model reads {most} at {_against_chance(leads[most])}"
-            found.sentence += f", and {least} at {_against_chance(leads[least])}." if least != most else "."
-        caption = "Chance is always guessing the commonest value. A score near it means that the model discards that."
-        found.figures = [
-            Figure("table", "Accuracy by factor", by_model(columns), caption, formats=dict.fromkeys(columns, "percent"))
-        ]
-        return found
+            target = read_target(values.to_frame(), name=column)
+            if target.task.has_classes:
+                trial.check_categorical("factor", column)
+            metric = choose_metric(target, None, trial.dataset.official)
+            fits += fits_of(replace(trial, target=target, metric=metric), self.probe)
+        return fits
 
-
-def _against_chance(lead: float) -> str:
-    return f"{points(abs(lead))} {'below' if lead < 0 else 'above'} chance"
-
-
-def _targets(trial: Trial) -> list[str]:
-    label = trial.dataset.column("label")
-    return [
-        "label",
-        *(column for column in dict.fromkeys(trial.factors) if not trial.dataset.column(column).equals(label)),
-    ]
+    def measure(self, trial: Trial, found: Findings) -> None:
+        firsts: dict[str, tuple[Fit, Score]] = {}
+        for fit in self.fits(trial):
+            score, target = found.add_scores(fit, found.predict(fit)), fit.trial.target
+            if not isinstance(score, Score):
+                continue
+            first_fit, first_score = firsts.setdefault(target.name, (fit, score))
+            if fit is not first_fit:
+                columns = {"other": first_fit.model.name, "target": target.name, "n": score.estimate().n}
+                found.add(f"{fit.probe.name}_gap", score.minus(first_score), fit.model, **columns)
+                continue
+            guess = baseline(target, fit.trial.split, fit.metrics[0])
+            found.add("baseline", guess.estimate(), target=target.name)
+            if fit.trial.classifies:
+                truth = target.values[trial.split.test[target.known[trial.split.test]]]
+                found.add("chance", np.bincount(truth).max() / len(truth), target=target.name, n=len(truth))

@@ -1,20 +1,48 @@
 """What an analysis returns: rows for the results table and a section for the report."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+import traceback
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
-from replens.analyses.trial import Missing
-from replens.core.section import Figure, Section
+from replens.analyses.fit import Fit
+from replens.core.errors import InputError, describe
+from replens.core.section import Figure, Record, Section
+from replens.evaluation import Metric, Outputs, Score
 from replens.models import Model
 from replens.stats import Difference, Estimate
 
-Value = float | Estimate | Difference | Missing
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Missing:
+    """Stands where a number could not be computed."""
+
+    reason: str
+
+
+Value = float | Score | Estimate | Difference | Missing
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A part of a study that raised an error. The rest is still computed."""
+
+    what: str
+    why: str
+    traceback: str
+
+    @classmethod
+    def of(cls, what: str, error: Exception) -> Self:
+        return cls(what, describe(error), "".join(traceback.format_exception(error)))
 
 
 @dataclass(frozen=True)
 class Standout:
-    """The best model by something other than accuracy. The verdict says so when it is not the most accurate one."""
+    """The best model by another standard. The verdict says so when it is not the top scorer."""
 
     quality: str
     best: str
@@ -24,80 +52,122 @@ class Standout:
 
 @dataclass
 class Findings:
+    """An analysis's rows for the results table, and its section of the report.
+
+    Args:
+        title: The section's heading.
+        sentence: The finding, in words.
+
+    Example:
+        >>> found = Findings("Lengths", "This is the mean length of each model's features.")
+        >>> found.add("length", 12.5, "resnet18")
+        >>> found.figures = [Figure("table", "Mean length", [{"model": "resnet18", "length": 12.5}])]
+    """
+
     title: str
     sentence: str = ""
-    rows: list[dict[str, Any]] = field(default_factory=list)
+    rows: list[Record] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    verdict: dict[str, Any] | None = None
+    problems: list[str] = field(default_factory=list)
+    """What is wrong with the data, for the report's first screen."""
+    details: dict[str, list[Record]] = field(default_factory=lambda: defaultdict(list))
+    """By name, what figures need besides the rows: pictures, and the points of curves and maps."""
+    images: dict[str, bytes] = field(default_factory=dict)
+    """The JPEG thumbnails that the pictures refer to."""
+    flagged: list[Record] = field(default_factory=list)
+    """The lines of findings.csv."""
+    predictions: list[tuple[Fit, Outputs]] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    verdict: Record | None = None
     standout: Standout | None = None
 
-    def add(self, metric: str, value: Value, model: Model | str = "", **columns: Any) -> dict[str, Any]:
+    def add(self, metric: str, value: Value, model: Model | str = "", **columns: object) -> Record:
         """Add one row and return it. A missing value becomes an empty row and a note, both saying why."""
-        row: dict[str, Any] = {"metric": metric, "model": model, "value": None, "low": None, "high": None, "note": ""}
+        if isinstance(value, Score):
+            value = value.estimate()
+        row: Record = {"metric": metric, "model": model, "value": None, "low": None, "high": None, "note": ""}
         if isinstance(model, Model):
-            row |= {"model": model.name, "epoch": model.epoch}
+            row.update(model=model.name, epoch=model.epoch)
         if isinstance(value, Missing):
             row["note"] = value.reason
             self.notes.append(value.reason)
         elif isinstance(value, Estimate | Difference):
-            row |= {"value": value.value, "low": value.low, "high": value.high}
-            row |= {"n": value.n, "note": value.note} if isinstance(value, Estimate) else {}
+            row.update(value=_number(value.value), low=_number(value.low), high=_number(value.high))
         else:
-            row["value"] = value
-        row |= {key: _number(row[key]) for key in ("value", "low", "high")}
-        row |= columns | {"note": " ".join(filter(None, [row["note"], columns.get("note")]))}
+            row["value"] = _number(value)
+        if isinstance(value, Estimate):
+            row.update(n=value.n, note=value.note)
+        row["note"] = f"{row['note']} {columns.pop('note', '')}".strip()
+        row.update(columns)
         self.rows.append(row)
         return row
 
-    def headline(self, metric: str, **match: Any) -> list[dict[str, Any]]:
-        """The rows of one metric that have a value and are not a single seed's."""
-        wanted = {"metric": metric, "seed": None} | match
-        return [
-            row for row in self.rows if row["value"] is not None and all(row.get(k) == v for k, v in wanted.items())
-        ]
+    def attempt(self, what: str, compute: Callable[..., T], *arguments: object) -> T | Missing:
+        """One cell of a table. If the data does not allow it, or it fails, the other cells are still computed."""
+        try:
+            return compute(*arguments)
+        except InputError as error:
+            reason = f"{what}: {error}"
+        except OSError:
+            raise
+        except Exception as error:
+            self.failures.append(Failure.of(what, error))
+            reason = f"{what}: {describe(error)}"
+        self.notes.append(reason)
+        return Missing(reason)
+
+    def predict(self, fit: Fit) -> Outputs | Missing:
+        """The fit's out-of-sample outputs, which also go into predictions.parquet."""
+        outputs = self.attempt(fit.model.name, fit.outputs)
+        if isinstance(outputs, Missing):
+            return outputs
+        self.predictions.append((fit, outputs))
+        self.notes += [f"{fit.probe.title}: {note}" for note in outputs.notes]
+        return outputs
+
+    def predict_each(self, fits: list[Fit]) -> dict[Fit, Outputs]:
+        """The outputs of the fits that succeed."""
+        predicted = {fit: self.predict(fit) for fit in fits}
+        return {fit: outputs for fit, outputs in predicted.items() if not isinstance(outputs, Missing)}
+
+    def score(self, fit: Fit, metric: Metric, outputs: Outputs | Missing) -> Score | Missing:
+        if isinstance(outputs, Missing):
+            return outputs
+        return self.attempt(fit.model.name, metric.score, outputs)
+
+    def add_scores(self, fit: Fit, outputs: Outputs | Missing, **columns: object) -> Score | Missing:
+        """Add the fit's score by each of its metrics, and each seed's. Returns that by the deciding metric."""
+        columns = fit.columns | columns
+        self.details["probes"].append(fit.heading)
+        scores = [self.score(fit, metric, outputs) for metric in fit.metrics]
+        for metric, score in zip(fit.metrics, scores, strict=True):
+            name = fit.probe.row_name(metric)
+            if isinstance(score, Missing):
+                self.add(name, score, fit.model, **columns)
+                continue
+            self.add(name, score.estimate(), fit.model, note=getattr(outputs, "chosen", ""), **columns)
+            for seed, estimate in score.by_seed.items():
+                self.add(name, estimate, fit.model, seed=seed, **columns)
+        return scores[0]
+
+    def described(self, section: Section) -> Self:
+        """These findings with a section's words and figures."""
+        return replace(
+            self,
+            title=section.title,
+            sentence=section.sentence,
+            figures=section.figures,
+            notes=self.notes + section.notes,
+            problems=section.problems,
+        )
 
     def section(self) -> Section:
         figures = [figure for figure in self.figures if figure.records]
-        return Section(
-            self.title, self.sentence or "Nothing could be computed.", figures, list(dict.fromkeys(self.notes))
-        )
+        notes = list(dict.fromkeys(self.notes))
+        sentence = self.sentence or "Nothing could be computed."
+        return Section(self.title, sentence, figures, notes, problems=self.problems)
 
 
-def records(rows: list[dict[str, Any]], panel: str | None = None, **renamed: str) -> list[dict[str, Any]]:
-    """Rows as a figure's records. `x="epoch"` copies each row's epoch into the field `x`."""
-    fields = {name: name for name in ("model", "value", "low", "high")} | renamed
-    return [{new: row.get(old) for new, old in fields.items()} | ({"panel": panel} if panel else {}) for row in rows]
-
-
-def by_model(columns: dict[str, list[dict[str, Any]]], index: str = "model") -> list[dict[str, Any]]:
-    """A table's records: a line for each model, and for each heading that model's value and interval."""
-    lines: dict[str, dict[str, Any]] = {}
-    for heading, rows in columns.items():
-        for row in rows:
-            line = lines.setdefault(row[index], {index: row[index]})
-            line[heading] = row["value"]
-            if row["low"] is not None:
-                line |= {f"{heading}_low": row["low"], f"{heading}_high": row["high"]}
-    return list(lines.values())
-
-
-def matrix(rows: list[dict[str, Any]], models: list[Model], panel: str | None = None) -> list[dict[str, Any]]:
-    """A heat map's records for a symmetric measure, from the rows of each pair. The diagonal stays empty."""
-    values = {frozenset((row["model"], row["other"])): row["value"] for row in rows}
-    return [
-        {"row": a.name, "column": b.name, "value": values.get(frozenset((a.name, b.name)))}
-        | ({"panel": panel} if panel else {})
-        for a in models
-        for b in models
-        if values
-    ]
-
-
-def extremes(rows: list[dict[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The rows with the lowest and the highest value."""
-    return min(rows, key=lambda row: row["value"]), max(rows, key=lambda row: row["value"])
-
-
-def _number(value: Any) -> float | None:
+def _number(value: float | None) -> float | None:
     return None if value is None or math.isnan(value) else float(value)

@@ -2,121 +2,124 @@
 
 from dataclasses import replace
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from replens.analyses.analysis import Analysis
-from replens.analyses.findings import Findings, Standout, by_model, extremes, records
-from replens.analyses.reporting import usable
+from replens.analyses.describe.groups import describe
+from replens.analyses.findings import Findings, Missing, Standout
+from replens.analyses.fit import Fit, fits_of
 from replens.analyses.trial import Trial
-from replens.analyses.trial.probe import Fit
-from replens.analyses.trial.scores import Scored
 from replens.core import registry
 from replens.core.errors import listing
-from replens.core.section import Figure
-from replens.models import Model
-from replens.stats import Estimate, accuracy
-
-_DRAWN_GROUPS = 12
+from replens.evaluation import Metric, Outputs, get_metric
+from replens.stats import ALPHA, Estimate, accuracy
 
 
 @registry.analyses.register("groups", order=120, default=True)
 class Groups(Analysis):
-    """Accuracy for each label and slice, the worst group, and the mean weighted as in training."""
+    """The score in each slice of the data, the worst of them, and the mean weighted as in training."""
 
-    probe: str = "linear"
+    probe: str | None = None
+
+    describe = staticmethod(describe)
 
     def obstacle(self, trial: Trial) -> str | None:
-        trial.check_categorical("slice", trial.slices)
-        return trial.lacks(labels=True) if trial.slices else "it needs a column to slice by (--slice COLUMN)"
+        for column in trial.dataset.slices:
+            trial.check_categorical("slice", column)
+        return trial.lacks(labels=True) if trial.dataset.slices else "it needs a column to slice by (--slice COLUMN)"
 
     def fits(self, trial: Trial) -> list[Fit]:
-        return trial.fits(self.probe)
+        return fits_of(trial, self.probe)
 
-    def run(self, trial: Trial) -> Findings:
-        found, sentences = Findings("Groups"), []
-        scores = usable(found, trial.score(self.fits(trial)))
-        for column in trial.slices if scores else ():
-            sentences.append(_examine(found, trial, scores, column))
-        found.sentence = " ".join(sentences)
-        return found
+    def measure(self, trial: Trial, found: Findings) -> None:
+        predicted = found.predict_each(self.fits(trial))
+        for column in trial.dataset.slices if predicted else ():
+            _add_column(found, trial, predicted, column)
 
 
-def _examine(found: Findings, trial: Trial, scores: dict[Model, Scored], column: str) -> str:
-    values = column + "=" + trial.dataset.column(column).fillna("(none)")
-    names = "label=" + trial.dataset.column("label") + ", " + values
-    test = trial.split.test
-    trained = names.iloc[np.unique(np.concatenate(trial.split.trains))].value_counts()
-    members, slices = (
-        dict(sorted(each.iloc[test].groupby(each.iloc[test].to_numpy()).indices.items())) for each in (names, values)
-    )
-    weights = (
-        names.iloc[test].map(trained).fillna(0) / names.iloc[test].map(names.iloc[test].value_counts())
-    ).to_numpy(float)
-    partial = ""
-    if untested := [name for name in trained.index if name not in members]:
-        partial = "partial"
+def _add_column(found: Findings, trial: Trial, predicted: dict[Fit, Outputs], column: str) -> None:
+    slices = column + "=" + trial.dataset.categories(column).fillna("(none)")
+    groups, metric = slices, trial.metric
+    if trial.classifies:  # a group is then one label within a slice, as in Waterbirds, and is scored by plain accuracy
+        groups, metric = "label=" + trial.dataset.column("label") + ", " + slices, get_metric("top1")
+    trained = groups.iloc[np.unique(np.concatenate([fold.train for fold in trial.split.folds]))].value_counts()
+    _add_counts(found, column, trained, groups.iloc[trial.split.test].value_counts())
+    worst = {}
+    for fit, outputs in predicted.items():
+        for each in fit.metrics:
+            found.add(f"plain_{each.name}", each.score(outputs), fit.model, target="label", slice=column)
+            if groups is not slices:
+                _add_slices(found, fit, each, outputs, slices)
+        if trial.classifies:
+            _add_train_weighted(found, fit, outputs, groups.iloc[outputs.rows], trained, column)
+        if estimates := _add_slices(found, fit, metric, outputs, groups):
+            worst[fit.model.name] = _add_worst(found, fit, metric, estimates, column)
+    if worst:
+        found.details["slices"].append({"column": column, "metric": metric, "groups": set(groups.dropna())})
+        found.standout = _standout(worst, metric, column) or found.standout
+
+
+def _add_counts(found: Findings, column: str, trained: pd.Series, tested: pd.Series) -> None:
+    for group in sorted({*trained.index, *tested.index}):
+        counts = {"group": group, "train": int(trained.get(group, 0)), "test": int(tested.get(group, 0))}
+        found.details[f"counts by {column}"].append(counts)
+    if untested := [group for group in trained.index if group not in tested]:
         found.notes.append(
             f"No test image is in {listing(untested)}, so the worst group and the train-weighted mean leave that out."
         )
-    rows = []
-    summary: dict[str, list[dict[str, Any]]] = {"plain": [], "train-weighted": [], "worst group": []}
-    for model, scored in scores.items():
-        estimates = {
-            name: accuracy(scored.correct[at], scored.design.take(at)) for name, at in (members | slices).items()
-        }
-        own = {
-            name: found.add("slice_top1", each, model, target="label", slice=name) for name, each in estimates.items()
-        }
-        rows += [own[name] for name in members]
-        worst = min(members, key=lambda name: estimates[name].value)
-        columns = {"target": "label", "slice": column}
-        summary["plain"].append(found.add("plain_top1", scored.top1(), model, **columns))
-        if weights.any():
-            weighted = accuracy(scored.correct, scored.design, weights)
-            summary["train-weighted"].append(found.add("train_weighted_top1", weighted, model, note=partial, **columns))
-        lowest = _minimum([estimates[name] for name in members])
-        summary["worst group"].append(found.add("worst_slice_top1", lowest, model, note=worst, group=worst, **columns))
-    means = pd.DataFrame(rows).groupby("slice", sort=False)["value"].mean()
-    drawn = set(means.nsmallest(_DRAWN_GROUPS).index)
-    counts = [
-        {"group": name, "train": int(trained.get(name, 0)), "test": len(members.get(name, ()))}
-        for name in sorted({*members, *trained.index})
-    ]
-    found.figures += [
-        Figure(
-            "bars",
-            f"Accuracy by label and {column}",
-            records([row for row in rows if row["slice"] in drawn], category="slice"),
-            ("The hardest groups. " if len(drawn) < len(members) else "")
-            + f"A model that leans on {column} fails where it and the label rarely met in training.",
-            formats={"value": "percent"},
-        ),
-        Figure(
-            "table",
-            f"Averages over {column}",
-            by_model(summary),
-            "The train-weighted mean weighs each group by its share of the training images.",
-            formats=dict.fromkeys(summary, "percent"),
-        ),
-        Figure("table", f"Images by {column}", counts, formats={"train": "integer", "test": "integer"}, folded=True),
-    ]
-    accurate, steady = extremes(summary["plain"])[1], extremes(summary["worst group"])[1]
-    its = next(row for row in summary["worst group"] if row["model"] == accurate["model"])
-    sentence = f"{accurate['model']} scores {accurate['value']:.1%} overall and {its['value']:.1%} on {its['group']}"
-    if steady["value"] > its["value"]:
-        sentence += f"; {steady['model']} has the best worst group ({steady['value']:.1%})"
-    close = [row["model"] for row in summary["worst group"] if row["high"] >= steady["low"]]
-    if its["model"] not in close:
-        found.standout = Standout(f"best on its worst {column} group", steady["model"], close, [m.name for m in scores])
-    return f"{sentence}."
 
 
-def _minimum(estimates: list[Estimate]) -> Estimate:
-    """The lowest of many noisy scores is biased down, so its upper bound is corrected for their number."""
-    worst = min(estimates, key=lambda each: each.value)
-    widening = NormalDist().inv_cdf(1 - 0.025 / len(estimates)) / 1.96
-    high = min(1, *(each.value + widening * (each.high - each.value) for each in estimates))
-    return replace(worst, low=min(each.low for each in estimates), high=high)
+def _add_slices(found: Findings, fit: Fit, metric: Metric, outputs: Outputs, names: pd.Series) -> dict[str, Estimate]:
+    """Add the score of each slice. Returns those that could be computed."""
+    estimates = {}
+    names = names.iloc[outputs.rows]
+    for name, positions in sorted(names.groupby(names.to_numpy()).indices.items()):
+        score = found.attempt(name, metric.score, outputs.take(positions))
+        found.add(f"slice_{metric.name}", score, fit.model, target="label", slice=name)
+        if not isinstance(score, Missing):
+            estimates[name] = score.estimate()
+    return estimates
+
+
+def _add_train_weighted(
+    found: Findings, fit: Fit, outputs: Outputs, groups: pd.Series, trained: pd.Series, column: str
+) -> None:
+    tested = groups.value_counts()
+    weights = (groups.map(trained).fillna(0) / groups.map(tested)).to_numpy(float)
+    if weights.any():
+        note = "" if trained.index.isin(tested.index).all() else "partial"
+        estimate = accuracy(outputs.correct, outputs.design, weights)
+        found.add("train_weighted_top1", estimate, fit.model, target="label", slice=column, note=note)
+
+
+def _add_worst(found: Findings, fit: Fit, metric: Metric, estimates: dict[str, Estimate], column: str) -> Estimate:
+    """The worst of many noisy scores is worse than it really is, so its better bound allows for their number.
+
+    The row's note names the group that sets that bound, which is the one with the strongest evidence against it.
+    """
+    sign = 1 if metric.higher_is_better else -1
+    widening = NormalDist().inv_cdf(1 - ALPHA / 2 / len(estimates)) / NormalDist().inv_cdf(1 - ALPHA / 2)
+    at_best, at_worst = {}, []
+    for name, each in estimates.items():
+        low, high = sorted(np.nan_to_num([sign * each.low, sign * each.high], nan=np.inf))
+        at_best[name] = sign * each.value + widening * (high - sign * each.value)
+        at_worst.append(low)
+    ceiling = 1 if metric.format == "percent" else np.inf
+    low, high = sorted([sign * min(at_worst), sign * min(ceiling, *at_best.values())])
+    lowest = min(estimates, key=lambda name: sign * estimates[name].value)
+    worst = replace(estimates[lowest], low=low, high=high, note="")
+    found.add(f"worst_slice_{metric.name}", worst, fit.model, target="label", slice=column, note=lowest)
+    weakest = min(at_best, key=at_best.__getitem__)
+    found.add(f"weakest_slice_{metric.name}", sign * at_best[weakest], fit.model, slice=column, note=weakest)
+    return worst
+
+
+def _standout(worst: dict[str, Estimate], metric: Metric, column: str) -> Standout | None:
+    sign = 1 if metric.higher_is_better else -1
+    best = max(worst, key=lambda name: sign * worst[name].value)
+    close = [name for name, each in worst.items() if each.high >= worst[best].low and each.low <= worst[best].high]
+    if len(close) == len(worst):
+        return None
+    return Standout(f"best on its worst {column} group", best, close, list(worst))

@@ -5,22 +5,23 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
+from sklearn.preprocessing import normalize
 
+from replens import store
 from replens.analyses.analysis import Analysis
-from replens.analyses.findings import Findings, extremes, records
-from replens.analyses.reporting import points, usable
-from replens.analyses.trial import Missing, Trial, memo
-from replens.analyses.trial.alignment import estimator_name
-from replens.analyses.trial.probe import Fit
-from replens.analyses.trial.probing import Shown
+from replens.analyses.describe.invariance import describe
+from replens.analyses.findings import Findings, Missing
+from replens.analyses.fit import Fit, fits_of
+from replens.analyses.measuring import cka_protocol
+from replens.analyses.pictures import thumbnail
+from replens.analyses.trial import Trial
 from replens.core import registry
 from replens.core.errors import InputError
-from replens.core.section import Figure
+from replens.evaluation import Score
 from replens.extraction.inputs import Inputs, Need
 from replens.measures.cka import cka_interval
 from replens.measures.cosine import row_cosines
-from replens.models import Model
-from replens.stats import Design, Estimate, difference, linearised
+from replens.stats import Design, Estimate, linearised
 from replens.views import View
 
 _VIEWS = ("color_jitter", "blur", "jitter_blur", "horizontal_flip", "vertical_flip", "rotation", "grayscale", "crop")
@@ -28,11 +29,11 @@ _VIEWS = ("color_jitter", "blur", "jitter_blur", "horizontal_flip", "vertical_fl
 
 @registry.analyses.register("invariance", order=80)
 class Invariance(Analysis):
-    """CKA, cosine and loss of accuracy between clean and augmented images."""
+    """CKA, cosine and loss of score between clean and augmented images."""
 
     views: Annotated[list[Any], Field(min_length=1)] | None = None
     """Names or transforms. By default eight augmentations and any that the user registered."""
-    probe: str = "linear"
+    probe: str | None = None
     precision: Annotated[float, Field(gt=0, lt=1)] = 0.03
     """The sample is large enough to give an accuracy to within this, at 95%."""
     stride: PositiveInt | None = None
@@ -41,6 +42,8 @@ class Invariance(Analysis):
     normalize: bool = False
     """Scale each image's features to unit length before CKA."""
 
+    describe = staticmethod(describe)
+
     def obstacle(self, trial: Trial) -> str | None:
         names = [view.name for view in self._views(trial)]
         if len(set(names)) < len(names):
@@ -48,60 +51,29 @@ class Invariance(Analysis):
         return trial.lacks(networks=True)
 
     def fits(self, trial: Trial) -> list[Fit]:
-        return trial.fits(self.probe, trial.networks) if trial.split.trains else []
+        """For each model, the probe on the unaltered canvas and then on each view."""
+        rows, fits = self._rows(trial), []
+        for fit in fits_of(trial, self.probe, trial.networks) if trial.labelled else []:
+            fits.append(fit.on_canvas(rows))
+            for view in self._views(trial):
+                fits.append(fit.on_canvas(rows, Inputs(trial.dataset, rows, (view,)), view.name))
+        return fits
 
     def needs(self, trial: Trial) -> list[Need]:
-        rows = self._rows(trial)
-        altered = [Inputs(trial.dataset, rows, (view,)) for view in self._views(trial)]
-        layers = {"", *(need.layer for fit in self.fits(trial) for need in trial.probing.needs(fit))}
-        return [
-            Need(model, layer, inputs)
-            for model in trial.networks
-            for inputs in (trial.unaltered(model, rows), *altered)
-            for layer in layers
-        ]
+        return [need for pair in self._pairs(trial) for need in pair]
 
-    def run(self, trial: Trial) -> Findings:
-        found, rows, views = Findings("Invariance"), self._rows(trial), self._views(trial)
-        for model in trial.networks:
-            self._examine(found, trial, model, rows, views)
-        if cosines := found.headline("cosine"):
-            moved = extremes(cosines)[0]
-            found.sentence = (
-                f"Features move most for {moved['model']} under {moved['view']} (cosine {moved['value']:.2f})"
-            )
-            if losses := found.headline("accuracy_loss"):
-                worst = extremes(losses)[1]
-                found.sentence += (
-                    f"; {worst['model']} loses most accuracy, {points(worst['value'])} under {worst['view']}"
-                    if worst["value"] > 0
-                    else "; no model loses accuracy"
-                )
-            found.sentence += "."
-        found.notes.append(f"Measured on {len(rows):,} of {len(trial.split.measured):,} images; intervals are 95%.")
-        shown = {
-            "cka": (
-                "CKA, clean against augmented",
-                "High when images keep their relations, even if all move together.",
-            ),
-            "cosine": ("Cosine, clean against augmented", "1 when each image's features stay where they were."),
-            "accuracy_loss": ("Accuracy lost", "By a probe that was fitted on clean images."),
-        }
-        pictures = [
-            {"row": "", "image": trial.thumbnail(rows[0], view), "caption": view.name}
-            for view in (trial.view("canvas"), *views)
-        ]
-        found.figures = [Figure("images", "The augmentations", pictures)] + [
-            Figure(
-                "bars",
-                title,
-                records(found.headline(metric), category="view"),
-                caption,
-                formats={"value": "points"} if metric == "accuracy_loss" else {},
-            )
-            for metric, (title, caption) in shown.items()
-        ]
-        return found
+    def measure(self, trial: Trial, found: Findings) -> None:
+        for clean, altered in self._pairs(trial):
+            model, view = clean.model, altered.inputs.views[0].name
+            cka = found.attempt(model.name, self._cka, trial, clean, altered)
+            found.add("cka", cka, model, view=view, protocol=cka_protocol(self.debiased))
+            found.add("cosine", found.attempt(model.name, _cosine, trial, clean, altered), model, view=view)
+        _add_losses(found, self.fits(trial))
+        rows = self._rows(trial)
+        for each in (trial.view("canvas"), *self._views(trial)):
+            picture = {"row": "", "image": thumbnail(found, trial, rows[0], each), "caption": each.name}
+            found.details["pictures"].append(picture)
+        found.notes.append(f"Measured on {len(rows):,} of {len(trial.measured):,} images; intervals are 95%.")
 
     def _views(self, trial: Trial) -> list[View]:
         added = [entry.name for entry in registry.views.added() if "family" not in entry.properties]
@@ -110,33 +82,26 @@ class Invariance(Analysis):
     def _rows(self, trial: Trial) -> np.ndarray:
         return trial.sample(math.ceil((1.96 * 0.5 / self.precision) ** 2), self.stride)
 
-    def _examine(self, found: Findings, trial: Trial, model: Model, rows: np.ndarray, views: list[View]) -> None:
-        clean = trial.unaltered(model, rows)
-        fits = [fit for fit in self.fits(trial) if fit.model is model]
-        before = usable(found, trial.score(fits, Shown(clean, rows), "canvas")).get(model)
-        for view in views:
-            altered = Inputs(trial.dataset, rows, (view,))
-            pair = Need(model, "", clean), Need(model, "", altered)
-            protocol = estimator_name(self.debiased)
-            found.add(
-                "cka", trial.attempt(model.name, self._cka, trial, *pair), model, view=view.name, protocol=protocol
-            )
-            found.add("cosine", trial.attempt(model.name, _cosine, trial, *pair), model, view=view.name)
-            if before and not isinstance(after := trial.score(fits, Shown(altered, rows), view.name)[model], Missing):
-                loss = difference(before.correct, after.correct, before.design)
-                found.add("accuracy_loss", loss, model, view=view.name, target="label", n=len(rows))
+    def _pairs(self, trial: Trial) -> list[tuple[Need, Need]]:
+        """Each model's features of the unaltered canvas, with those of each view."""
+        rows, pairs = self._rows(trial), []
+        for model in trial.networks:
+            layer = trial.layers.get(model.name, "")
+            clean = Need(model, layer, trial.canvas(model, rows))
+            pairs += [(clean, Need(model, layer, Inputs(trial.dataset, rows, (view,)))) for view in self._views(trial)]
+        return pairs
 
     def _cka(self, trial: Trial, clean: Need, altered: Need) -> Estimate:
-        groups = trial.split.design(clean.inputs.rows).groups
+        cache, groups = trial.cache, trial.split.design(clean.inputs.rows).groups
 
-        def compute() -> memo.Arrays:
-            x, y = (np.asarray(trial.cache.read(need)) for need in (clean, altered))
+        def compute() -> store.Arrays:
+            x, y = np.asarray(cache.read(clean)), np.asarray(cache.read(altered))
             if self.normalize:
-                x, y = (each / np.linalg.norm(each, axis=1, keepdims=True).clip(1e-12) for each in (x, y))
-            return {"cka": cka_interval(x, y, debiased=self.debiased, groups=groups, device=trial.cache.device)}
+                x, y = normalize(x), normalize(y)
+            return {"cka": np.array(cka_interval(x, y, debiased=self.debiased, groups=groups, device=cache.device))}
 
-        key = ("cka interval", trial.cache.key(clean), trial.cache.key(altered), groups, self.debiased, self.normalize)
-        value, low, high = memo.remembered(key, compute)["cka"]
+        key = ("cka interval", cache.key(clean), cache.key(altered), groups, self.debiased, self.normalize)
+        value, low, high = store.remembered("results", key, compute)["cka"]
         return Estimate(value, low, high, len(clean.inputs))
 
 
@@ -144,3 +109,15 @@ def _cosine(trial: Trial, clean: Need, altered: Need) -> Estimate:
     cosines = row_cosines(trial.cache.read(clean), trial.cache.read(altered))
     # No probe is involved, so the folds do not tie these images together.
     return linearised(cosines.mean(), cosines - cosines.mean(), Design(trial.split.design(clean.inputs.rows).groups))
+
+
+def _add_losses(found: Findings, fits: list[Fit]) -> None:
+    unaltered: dict[object, Score | Missing] = {}
+    for fit, outputs in found.predict_each(fits).items():
+        for metric in fit.metrics:
+            score = found.score(fit, metric, outputs)
+            before = unaltered.setdefault((fit.model, metric.name), score)
+            if fit.view != "canvas" and isinstance(score, Score) and isinstance(before, Score):
+                loss = before.minus(score) if metric.higher_is_better else score.minus(before)
+                name = "accuracy_loss" if metric.name == "top1" else f"{metric.name}_loss"
+                found.add(name, loss, fit.model, view=fit.view, target="label", n=len(outputs.rows))

@@ -5,12 +5,14 @@ from itertools import combinations
 import numpy as np
 from pydantic import PositiveInt
 
+from replens import store
 from replens.analyses.analysis import Analysis
-from replens.analyses.findings import Findings, extremes, matrix
-from replens.analyses.trial import Missing, Trial, memo
-from replens.analyses.trial.alignment import alignments, estimator_name
+from replens.analyses.describe.similarity import describe
+from replens.analyses.findings import Findings, Missing
+from replens.analyses.measuring import cka_of_pairs, cka_protocol, measured, pair_name
+from replens.analyses.trial import Trial, added_measures
 from replens.core import registry
-from replens.core.section import Figure
+from replens.extraction.cache import FeatureCache
 from replens.extraction.inputs import Need
 from replens.measures.neighbor_overlap import graph_overlap, neighbor_graph
 
@@ -28,75 +30,53 @@ class Similarity(Analysis):
     k: PositiveInt = 5
     graph_images: PositiveInt = 50_000
 
+    describe = staticmethod(describe)
+
     def obstacle(self, trial: Trial) -> str | None:
         return trial.lacks(models=2)
 
     def needs(self, trial: Trial) -> list[Need]:
-        return self._aligned(trial) + self._graphed(trial)
+        return self._cka_needs(trial) + self._graph_needs(trial)
 
-    def run(self, trial: Trial) -> Findings:
-        found = Findings("Similarity")
-        pairs = list(combinations(self._aligned(trial), 2))
-        protocol = estimator_name(self.debiased)
-        for (a, b), value in zip(pairs, alignments(trial, pairs, self.debiased), strict=True):
-            found.add("cka", value, a.model, other=b.model.name, layer=self.layer, n=len(a.inputs), protocol=protocol)
-        added = [entry.name for entry in registry.measures.added() if entry.properties.get("kind") == "pair"]
-        for name in added:
-            for a, b in pairs:
-                value = trial.measure(name, [a, b])
-                found.add(name, value, a.model, other=b.model.name, layer=self.layer, n=len(a.inputs))
-        k = self._overlaps(found, trial)
-        if rows := found.headline("cka"):
-            low, high = (f"{row['model']} and {row['other']} (CKA {row['value']:.2f})" for row in extremes(rows))
-            found.sentence = f"The most alike are {high}; the least, {low}." if len(rows) > 1 else f"Compared: {high}."
-        elif overlaps := found.headline("neighbor_overlap"):
-            most = extremes(overlaps)[1]
-            found.sentence = f"{most['model']} and {most['other']} share most neighbours ({most['value']:.0%})."
-        found.figures = [
-            Figure(
-                "heatmap",
-                "Linear CKA",
-                matrix(rows, trial.models),
-                "1 means the same representation up to rotation and scale; 0 means unrelated ones.",
-            ),
-            Figure(
-                "heatmap",
-                "Shared nearest neighbours",
-                matrix(found.headline("neighbor_overlap"), trial.models),
-                f"The share of each image's {k} nearest neighbours on which two models agree.",
-                formats={"value": "percent"},
-            ),
-            *(
-                Figure("heatmap", name, matrix(found.headline(name), trial.models), registry.measures.summaries()[name])
-                for name in added
-            ),
-        ]
-        return found
+    def measure(self, trial: Trial, found: Findings) -> None:
+        pairs = list(combinations(self._cka_needs(trial), 2))
+        for (a, b), cka in zip(pairs, cka_of_pairs(trial.cache, pairs, self.debiased), strict=True):
+            columns = {"other": b.model.name, "layer": self.layer, "n": len(a.inputs)}
+            found.add("cka", cka, a.model, protocol=cka_protocol(self.debiased), **columns)
+            for measure in added_measures("pair"):
+                value = found.attempt(pair_name(a, b), measured, trial.cache, measure, [a, b], {})
+                found.add(measure.name, value, a.model, **columns)
+        self._add_overlaps(trial, found)
 
-    def _aligned(self, trial: Trial) -> list[Need]:
+    def _cka_needs(self, trial: Trial) -> list[Need]:
         rows = trial.sample(self.images, self.stride)
         return [trial.need(model, rows, self.layer) for model in (trial.networks if self.layer else trial.models)]
 
-    def _graphed(self, trial: Trial) -> list[Need]:
+    def _graph_needs(self, trial: Trial) -> list[Need]:
         rows = trial.sample(self.graph_images)
         return [trial.need(model, rows) for model in trial.models]
 
-    def _overlaps(self, found: Findings, trial: Trial) -> int:
-        needs = self._graphed(trial)
+    def _add_overlaps(self, trial: Trial, found: Findings) -> None:
+        needs = self._graph_needs(trial)
         count = len(needs[0].inputs)
-        # With every other image a neighbour, any two models would agree.
-        if (k := max(1, min(self.k, count - 2))) < self.k:
+        k = max(1, min(self.k, count - 2))  # with every other image a neighbour, any two models would agree
+        if k < self.k:
             found.notes.append(f"The neighbour graph has k = {k}, not {self.k}, because there are {count} images.")
+        graphs = {need.model: found.attempt(need.model.name, _graph, trial.cache, need, k) for need in needs}
+        for a, b in combinations(graphs, 2):
+            found.add("neighbor_overlap", _overlap(graphs[a], graphs[b]), a, other=b.name, n=count, protocol=f"k={k}")
 
-        def graph(need: Need) -> np.ndarray:
-            key = ("graph", trial.cache.key(need), k)
-            return memo.remembered(
-                key, lambda: {"graph": neighbor_graph(trial.cache.read(need), k, trial.cache.device)}
-            )["graph"]
 
-        graphs = {need.model: trial.attempt(need.model.name, graph, need) for need in needs}
-        for (a, first), (b, second) in combinations(graphs.items(), 2):
-            missing = [each for each in (first, second) if isinstance(each, Missing)]
-            value = missing[0] if missing else graph_overlap([np.asarray(first), np.asarray(second)])
-            found.add("neighbor_overlap", value, a, other=b.name, n=count, protocol=f"k={k}")
-        return k
+def _graph(cache: FeatureCache, need: Need, k: int) -> np.ndarray:
+    def compute() -> store.Arrays:
+        return {"graph": np.asarray(neighbor_graph(cache.read(need), k, cache.device))}
+
+    return store.remembered("results", ("graph", cache.key(need), k), compute)["graph"]
+
+
+def _overlap(first: np.ndarray | Missing, second: np.ndarray | Missing) -> float | Missing:
+    if isinstance(first, Missing):
+        return first
+    if isinstance(second, Missing):
+        return second
+    return graph_overlap([first, second])

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import os
 import sys
 from typing import Annotated, NoReturn
@@ -11,13 +12,16 @@ import typer
 
 import replens
 from replens.cli import cache
+from replens.cli.check import check
 from replens.cli.compare import compare
 from replens.cli.demo import demo
 from replens.cli.extract import extract
+from replens.cli.find import find
 from replens.cli.listing import list_things
 from replens.cli.pretrain import pretrain
 from replens.cli.report import report
 from replens.cli.run import run
+from replens.core.allocator import keep_freed_memory
 from replens.core.errors import InputError, ReplensError
 
 app = typer.Typer(
@@ -27,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, compare, run, extract, pretrain, report):
+for command in (find, compare, check, demo, run, extract, pretrain, report):
     app.command()(command)
 app.command("list")(list_things)
 app.add_typer(cache.app, name="cache")
@@ -43,7 +47,7 @@ def _print_version(wanted: bool) -> None:
 def options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Which image backbone is best for your data, whether its lead is real, and how the backbones differ."""
+    """Find the image backbone that serves your labelled images best, and get a working model."""
 
 
 def main() -> NoReturn:
@@ -52,14 +56,19 @@ def main() -> NoReturn:
     # torch, timm and scikit-learn make a million lasting objects, and scanning them for cycles costs seconds.
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)
+    keep_freed_memory()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a name may not fit the console's encoding
     try:
         app()
     except SystemExit as stop:
         status = stop.code
     except (ReplensError, OSError) as error:
-        disk_full = getattr(error, "errno", None) == errno.ENOSPC
-        advice = " Free some space (see `replens cache info`) and run it again; finished work is kept." * disk_full
-        typer.echo(f"Error: {error}{'.' * disk_full}{advice}", err=True)
+        message = f"Error: {error}"
+        if getattr(error, "errno", None) == errno.ENOSPC:
+            message += ". Free some space (see `replens cache info`) and run it again; finished work is kept."
+        typer.echo(message, err=True)
         status = 2 if isinstance(error, InputError) else 1
     if status == 130:
         typer.echo("Stopped. Finished work is kept.", err=True)

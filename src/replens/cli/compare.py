@@ -1,64 +1,75 @@
 """`replens compare`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-import replens
-from replens.cli.parameters import Device, ImageSize, Label, Out, Plugins, Precision, SkipUnreadable
-from replens.cli.summary import show
+from replens.cli import parameters as p
+from replens.cli.summary import run_and_show
 from replens.core.errors import InputError
 
 
 def compare(
-    data: Annotated[list[str], Argument(help="A folder, a manifest, Parquet files or a dataset's name.")],
+    data: Annotated[list[str], Argument(help="A folder, a table of labels, Parquet files or a dataset's name.")],
     model: Annotated[
         list[str], Option("--model", "-m", metavar="MODEL", help="A name, a checkpoint or a folder of them. Repeat it.")
     ],
-    out: Out = Path("replens-results"),
+    out: p.Out = None,
+    label: p.Label = None,
+    task: p.Task = None,
+    metric: p.Metric = None,
+    group: p.Group = None,
+    site: p.Site = None,
+    slices: p.Slices = None,
+    factors: p.Factors = None,
     everything: Annotated[bool, Option("--all", help="Run every analysis that applies.")] = False,
-    analyses: Annotated[str | None, Option(metavar="A,B", help="Run these; see `replens list analyses`.")] = None,
-    image_size: ImageSize = None,
-    label: Label = None,
-    group: Annotated[str | None, Option(metavar="COLUMN", help="What must not be split, such as a patient.")] = None,
-    slices: Annotated[list[str] | None, Option("--slice", metavar="COLUMN", help="Report accuracy by this.")] = None,
-    factors: Annotated[list[str] | None, Option("--factor", metavar="COLUMN", help="Also predict this.")] = None,
+    analyses: Annotated[str, Option(metavar="A,B", help="Run these; see `replens list analyses`.")] = "",
     imagenet_c: Annotated[Path | None, Option(metavar="DIR", help="The released ImageNet-C folders.")] = None,
     reference: Annotated[str | None, Option(metavar="NAME", help="The model that mCE is relative to.")] = None,
-    seed: Annotated[int, Option(metavar="N", help="Fixes folds, samples and augmentations.")] = 0,
-    device: Device = "auto",
-    precision: Precision = "float32",
-    skip_unreadable: SkipUnreadable = False,
-    plugins: Plugins = None,
+    root: p.Root = None,
+    image_column: p.ImageColumn = None,
+    bands: p.Bands = None,
+    intensity: p.Intensity = None,
+    framing: p.Framing = None,
+    skip_unreadable: p.SkipUnreadable = False,
+    image_size: p.ImageSize = None,
+    seed: p.Seed = 0,
+    device: p.Device = "auto",
+    precision: p.Precision = "float32",
+    plugins: p.Plugins = None,
+    dry_run: p.DryRun = False,
 ) -> None:
-    """Rank models on your images, and write a report."""
+    """Compare the models that you name on your images, and write a report."""
+    from replens.study.api import comparison
+
     if everything and analyses:
         raise InputError("Give either --all or --analyses, not both.")
-    names = [name.strip() for name in (analyses or "").split(",") if name.strip()] or [
-        "all" if everything else "default"
-    ]
-    chosen: dict[str, Any] = {name: {} for name in names}
+    names = analyses.replace(",", " ").split() or ["all" if everything else "default"]
+    chosen: dict[str, dict[str, object]] = {name: {} for name in names}
     # An option that only one analysis reads asks for that analysis.
-    chosen |= {"groups": {}} if slices else {}
-    chosen |= {"factors": {}} if factors else {}
-    chosen |= {"corruption": {"reference": reference}} if reference or imagenet_c else {}
-    show(
-        lambda: replens.compare(
-            data,
-            model,
-            out=out,
-            analyses=chosen,
-            label=label,
-            group=group,
-            slices=slices,
-            factors=factors,
-            imagenet_c=imagenet_c,
-            seed=seed,
-            image_size=image_size,
-            device=device,
-            precision=precision,
-            skip_unreadable=skip_unreadable,
-            plugins=plugins or [],
-        )
+    for name, asked in (("site", site), ("groups", slices), ("factors", factors)):
+        if asked:
+            chosen[name] = {}
+    if reference or imagenet_c:
+        chosen["corruption"] = {"reference": reference}
+    study = comparison(
+        data,
+        model,
+        analyses=chosen,
+        task=task,
+        metric=metric,
+        group=group,
+        site=site,
+        slices=slices or None,
+        factors=factors or None,
+        imagenet_c=imagenet_c,
+        skip_unreadable=skip_unreadable,
+        image_size=image_size,
+        seed=seed,
+        device=device,
+        precision=precision,
+        plugins=plugins,
+        **p.reading(label, root, image_column, bands, intensity, framing),
     )
+    run_and_show(study, Path.cwd(), out, dry_run)

@@ -9,7 +9,7 @@ from replens.cli.tables import print_table
 from replens.core import registry
 from replens.core.errors import InputError, unknown_name
 
-_REGISTRIES = ("datasets", "analyses", "measures", "probes", "views", "objectives")
+_REGISTRIES = ("datasets", "tasks", "metrics", "analyses", "measures", "probes", "views", "objectives")
 _KINDS = ("models", "layers", "studies", *_REGISTRIES)
 
 

@@ -13,8 +13,7 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results
     from replens.report import write_report
 
     results = Results.load(folder)
-    with publishing(
-        folder, stamp_of(folder), keep=("results.", "verdict.", "predictions.", "study.", "artifacts/")
-    ) as scratch:
+    stored = ("results.", "verdict.", "predictions.", "findings.", "study.", "replens.log", "artifacts/")
+    with publishing(folder, stamp_of(folder), keep=stored) as scratch:
         write_report(results, scratch)
     typer.echo(f"Report: {folder / 'report.html'}")

@@ -1,27 +1,28 @@
-"""`compare`, `run` and `extract`, as Python calls them. The commands call these too."""
+"""`find`, `compare`, `check`, `run` and `extract`, as Python calls them."""
 
-import inspect
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError, listing, unknown_name
+from replens.core.errors import unknown_name
 from replens.core.features import Features
-from replens.core.progress import say
 from replens.core.results import Results
 from replens.datasets import load_dataset
 from replens.models import load_model
+from replens.study.opening import say_how_loaded
 from replens.study.reading import choose, read_study
-from replens.study.runner import run_study
-from replens.study.spec import Study
+from replens.study.run import run_study
+from replens.study.search.candidates import candidate_tables
+from replens.study.spec import DatasetSpec, Study, Table
 
 Columns = str | Sequence[str] | None
+
+CHECK_MODEL = "resnet18.tv_in1k"
+CHECK_ANALYSES = {"data": {}, "suspects": {"everything": True}}
+_DATASET_KEYWORDS = set(DatasetSpec.model_fields) - set(Study.model_fields) - {"source", "name", "skip"}
 
 
 class PartialResultsWarning(UserWarning):
@@ -29,119 +30,219 @@ class PartialResultsWarning(UserWarning):
 
 
 def compare(
-    data: Any,
-    models: Any,
+    data: object,
+    models: object,
     *,
     out: str | Path | None = None,
-    analyses: str | Sequence[str] | Mapping[str, Mapping[str, Any]] = "default",
-    label: str | None = None,
+    label: Columns = None,
+    task: str | None = None,
+    metric: str | None = None,
     group: str | None = None,
+    site: str | None = None,
     slices: Columns = None,
     factors: Columns = None,
-    imagenet_c: str | Path | None = None,
+    analyses: str | Sequence[str] | Mapping[str, Mapping[str, object]] = "default",
     seed: int | Sequence[int] = 0,
-    **settings: Any,
+    **settings: object,
 ) -> Results:
-    """Compare models on a dataset, or on a list of datasets.
+    """Compare models on a dataset, and say which to use.
 
-    `models` is a list, or a dict by display name. `analyses` is `"default"`, `"all"`, a list of names, or a dict of
-    options by name. `settings` are the other top-level keys of a study file, such as `image_size`, `device`,
-    `precision`, `skip_unreadable` and `probes`. With `out`, the results folder and its report are written there.
+    Args:
+        data: Anything that `load_dataset` reads, or a list of such datasets.
+        models: A list of anything that `load_model` reads, or a dict of them by display name.
+        out: Where to write the results folder and its report. Without it, only the cache is written.
+        label: The column to predict, or several 0/1 columns.
+        task: `classify`, `multilabel`, `regress` or `retrieve`. By default it follows from the target.
+        metric: The metric that decides. By default the task's own.
+        group: The column whose values must not be split between training and test. By default an evident one, such
+            as `patient_id`; empty text turns that off.
+        site: A column of sites, each to be scored by a probe that is fitted on the others.
+        slices: Columns to report the score by.
+        factors: Further columns to probe for.
+        analyses: `"default"`, `"all"`, a list of names, or a dict of options by name.
+        seed: Fixes folds, samples and augmentations. With several, seeded probes repeat under each.
+        **settings: Any other key of a study file or of its datasets, such as `image_size`, `device`, `precision`,
+            `skip_unreadable`, `probes`, `root`, `bands` or `imagenet_c`.
+
+    Returns:
+        The results. A part that fails gives a `PartialResultsWarning` and an entry in `results.failures`.
+
+    Example:
+        >>> results = compare("photos/", ["resnet18.tv_in1k", "resnet50.tv_in1k"], out="out")
+        >>> results.verdict["photos"]["best"]
+        'resnet50.tv_in1k'
     """
-    keywords = [*inspect.signature(compare).parameters, *Study.model_fields]
-    for key in settings.keys() - keywords:
-        raise unknown_name("keyword", key, keywords)
-    columns = {"label": label, "group": group, "slices": slices, "factors": factors, "imagenet_c": imagenet_c}
-    if isinstance(models, Mapping):
-        models = [{"name": name, "source": source} for name, source in models.items()]
-    table = {
-        "datasets": [{"source": each} | columns for each in _datasets(data)],
-        "models": models,
-        "analyses": analyses,
-        "seeds": seed,
-    }
-    return _finished(run_study(Study.parse(table | settings, "the comparison"), Path.cwd(), _path(out)))
+    settings.update(label=label, task=task, metric=metric, group=group, site=site, slices=slices, factors=factors)
+    study = comparison(data, models, analyses=analyses, seed=seed, **settings)
+    return _warned(run_study(study, Path.cwd(), _path(out)))
+
+
+def find(
+    data: object,
+    models: object = None,
+    *,
+    pool: str | None = None,
+    minutes: float | None = None,
+    out: str | Path | None = None,
+    **settings: object,
+) -> Results:
+    """Search many backbones, and their layers, for the one that serves the data best.
+
+    The candidates are tried on growing samples. The finalists are then compared as by `compare`, on images that had
+    no part in choosing them.
+
+    Args:
+        data: Anything that `load_dataset` reads.
+        models: Names, timm patterns such as `"convnext*"`, checkpoints or modules. By default a pool.
+        pool: `small`, `base` or `large`. Without `models`, `small` on a CPU and `base` on a GPU.
+        minutes: Fit the work into about this time, downloads apart.
+        out: Where to write the results folder and its report.
+        **settings: The keywords of `compare`, such as `label`, `metric` and `group`.
+
+    Returns:
+        The results, as from `compare`. `export` saves their pick.
+
+    Example:
+        >>> find("photos/", minutes=5, out="out").export("model")
+    """
+    return _warned(run_study(search_study(data, models, pool, minutes, **settings), Path.cwd(), _path(out)))
+
+
+def check(data: object, model: object = CHECK_MODEL, *, out: str | Path | None = None, **settings: object) -> Results:
+    """Look for copies, leaks, suspect labels, outliers and unreadable files.
+
+    Args:
+        data: Anything that `load_dataset` reads.
+        model: The backbone whose features judge labels and outliers. A stronger one finds more.
+        out: Where to write `findings.csv` and a page of pictures.
+        **settings: The keywords of `compare`, such as `label` and `group`.
+
+    Returns:
+        Results whose `findings` have a row for each image concerned.
+
+    Example:
+        >>> check("photos/").findings.query("finding == 'suspect_label'")
+    """
+    return _warned(run_study(checkup(data, model, **settings), Path.cwd(), _path(out)))
 
 
 def run(
     study: str | Path,
     *,
     out: str | Path | None = None,
-    models: Sequence[Any] = (),
-    datasets: Sequence[Any] = (),
+    models: Sequence[object] = (),
+    datasets: Sequence[object] = (),
     data_root: str | Path | None = None,
     settings: Sequence[str] = (),
 ) -> Results:
-    """Run a study file or a bundled study.
+    """Run a study file or a bundled study, or resume it.
 
-    `models` and `datasets` choose among the study's own by name, or add others. Benchmarks are looked for under
-    `data_root`. Each of `settings` changes one key, as in `"probes.linear.epochs=3"`.
+    Args:
+        study: A TOML file, a results folder, or the name of a bundled study.
+        out: Where to write the results folder.
+        models: Only these: the study's own by name, or others.
+        datasets: Likewise.
+        data_root: Where to look for benchmarks before downloading them.
+        settings: Each changes one key, as in `"probes.linear.epochs=3"`.
+
+    Returns:
+        The results, as from `compare`.
+
+    Example:
+        >>> run("study.toml", out="out", settings=["image_size=64"]).leaderboard()
     """
     spec, base = read_study(study, settings)
-    return _finished(run_study(choose(spec, models, datasets, _path(data_root)), base, _path(out)))
+    return _warned(run_study(choose(spec, models, datasets, _path(data_root)), base, _path(out)))
 
 
 def extract(
-    model: Any,
-    data: Any,
+    model: object,
+    data: object,
     *,
     layer: str = "",
     image_size: int | None = None,
-    label: str | None = None,
     device: str = "auto",
     precision: str = "float32",
     skip_unreadable: bool = False,
+    **reading: object,
 ) -> Features:
-    """One model's features of every image in a dataset, from the cache that `compare` also uses."""
+    """One model's features of every image in a dataset, from the cache that `compare` also uses.
+
+    Args:
+        model: Anything that `load_model` reads.
+        data: Anything that `load_dataset` reads.
+        layer: `LAYER` or `LAYER:POOL`. By default what the model's authors evaluate.
+        image_size: The input size, in place of the model's own.
+        device: `cpu`, `cuda`, `cuda:1`, `mps` or `auto`.
+        precision: Of the forward pass.
+        skip_unreadable: Leave out images that cannot be read, in place of an error.
+        **reading: How to read the data: `label`, `root`, `image_column`, `bands`, `intensity` or `framing`.
+
+    Returns:
+        The features, with each row's `ids`, `labels` and `split`. `np.asarray` gives the matrix.
+
+    Example:
+        >>> np.asarray(extract("resnet18.tv_in1k", "photos/")).shape
+        (400, 512)
+    """
     from replens.compute.device import pick_device
-    from replens.extraction.cache import FeatureCache
-    from replens.extraction.inputs import Inputs, Need
-    from replens.extraction.pipeline import fill
+    from replens.extraction import FeatureCache, extract_features
 
-    settings = {
-        "image_size": image_size,
-        "precision": precision,
-        "models": [{"source": model}],
-        "datasets": [{"source": data}],
-    }
-    Study.parse(settings, "the extraction")
-    cache = FeatureCache(pick_device(device), precision)
-    dataset, model = load_dataset(data, label=label).afresh(), load_model(model, image_size=image_size)
-    rows = np.arange(len(dataset))
-    if model.card.mapping:
-        say(f"{model.name}: {model.card.mapping}")
-    outcome = fill(
-        cache, dataset, [Need(model, layer, Inputs(dataset, rows))], survey=rows, skip_unreadable=skip_unreadable
-    )
-    for error in outcome.failed.values():
-        raise error
-    if unreadable := sorted(outcome.unreadable):
-        say(f"Left out as unreadable: {listing(dataset.ids[unreadable], most=len(unreadable))}")
-        if not len(rows := np.delete(rows, unreadable)):
-            raise InputError(f"None of the images in {dataset.name} can be read.")
-    labels, split = (dataset.table[name].to_numpy(object, na_value=None)[rows] for name in ("label", "split"))
-    return replace(cache.read(Need(model, layer, Inputs(dataset, rows))), labels=labels, split=split)
+    study = comparison([{"source": data}], [model], image_size=image_size, precision=precision, group="", **reading)
+    dataset = load_dataset(data, **study.datasets[0].loader_options).afresh()
+    backbone = load_model(model, image_size=image_size)
+    say_how_loaded(backbone.name, backbone.card)
+    return extract_features(backbone, dataset, layer, FeatureCache(pick_device(device), precision), skip_unreadable)
 
 
-def _datasets(data: Any) -> list[Any]:
+def comparison(data: object, models: object, **keywords: object) -> Study:
+    """The study that `compare` runs. Each keyword is a key of the study or of every dataset; None leaves it unset."""
+    valid = {*Study.model_fields, *_DATASET_KEYWORDS, "seed", "out"} - {"seeds"}
+    for key in keywords.keys() - valid - {"seeds"}:
+        raise unknown_name("keyword", key, sorted(valid))
+    keywords = {key: value for key, value in keywords.items() if value is not None}
+    if "seed" in keywords:
+        keywords.setdefault("seeds", keywords.pop("seed"))
+    for_each_dataset = {key: keywords.pop(key) for key in _DATASET_KEYWORDS & keywords.keys()}
+    if isinstance(models, Mapping):
+        models = [{"name": name, "source": source} for name, source in models.items()]
+    datasets = [table | for_each_dataset for table in _dataset_tables(data)]
+    return Study.parse({"datasets": datasets, "models": models, **keywords}, "the comparison")
+
+
+def search_study(data: object, models: object, pool: str | None, minutes: float | None, **keywords: object) -> Study:
+    """The study that `find` runs."""
+    tables = candidate_tables(models, pool, str(keywords.get("device", "auto")), bool(keywords.get("image_size")))
+    return comparison(data, tables, search={"minutes": minutes}, **keywords)
+
+
+def checkup(data: object, model: object, **keywords: object) -> Study:
+    """The study that `check` runs."""
+    fixed = {"title": "Data check", "analyses": CHECK_ANALYSES, "skip_unreadable": True}
+    return comparison(data, [model], **keywords | fixed)
+
+
+def _dataset_tables(data: object) -> list[Table]:
     """`(images, labels)` is one dataset, and so is a list of images or of `(image, label)` items."""
-    several = isinstance(data, list | tuple) and all(map(_is_a_dataset, data))
-    return list(data) if several else [data]
+    if isinstance(data, list | tuple) and all(isinstance(each, dict) and "source" in each for each in data):
+        return list(data)
+    if isinstance(data, list | tuple) and all(map(_is_a_dataset, data)):
+        return [{"source": each} for each in data]
+    return [{"source": data}]
 
 
-def _is_a_dataset(each: Any) -> bool:
+def _is_a_dataset(each: object) -> bool:
+    if isinstance(each, tuple) and len(each) == 2:
+        return isinstance(each[0], list) or getattr(each[0], "ndim", 0) == 4
     from_torch = any(kind.__module__ == "torch.utils.data.dataset" for kind in type(each).__mro__)
-    pair = (
-        isinstance(each, tuple) and len(each) == 2 and (isinstance(each[0], list) or getattr(each[0], "ndim", 0) == 4)
-    )
-    return isinstance(each, str | Path | Dataset | pd.DataFrame) or from_torch or pair
+    return from_torch or isinstance(each, str | Path | Dataset | pd.DataFrame)
 
 
 def _path(path: str | Path | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def _finished(results: Results) -> Results:
+def _warned(results: Results) -> Results:
     for failure in results.failures:
         warnings.warn(f"{failure['what']} failed: {failure['why']}", PartialResultsWarning, stacklevel=3)
     return results

@@ -1,104 +1,137 @@
 """From each dataset's findings to one `Results`."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from replens.analyses import Findings, Trial
-from replens.analyses.findings import Standout
-from replens.analyses.reporting import joined
-from replens.core.results import Results, results_table
-from replens.study.execution import Done
+from replens.analyses import Findings, Fit, Trial
+from replens.analyses.describe.phrases import joined
+from replens.analyses.findings import Failure, Standout
+from replens.core.results import FINDING_COLUMNS, Results, results_table
+from replens.core.section import Record
+from replens.evaluation import PREDICTION_TYPES, Outputs, prediction_columns
+from replens.study.opening import OpenStudy
 from replens.study.overview import model_table, ranks_across
 from replens.study.published import beside_published
-from replens.study.spec import Study
-from replens.study.subjects import Subjects
+from replens.study.writing import study_text
 
-_PREDICTIONS = pa.schema(
-    [(name, pa.string()) for name in ("dataset", "target", "model")]
-    + [("epoch", pa.int64()), ("run", pa.int64()), ("layer", pa.string()), ("view", pa.string())]
-    + [("probe", pa.string()), ("seed", pa.int64()), ("id", pa.string()), ("label", pa.string())]
-    + [("group", pa.string()), ("fold", pa.int64()), ("prediction", pa.string())]
-)
+_WHO_PREDICTED = {
+    "dataset": pa.string(),
+    "target": pa.string(),
+    "model": pa.string(),
+    "epoch": pa.int64(),
+    "run": pa.int64(),
+    "layer": pa.string(),
+    "view": pa.string(),
+    "probe": pa.string(),
+    "id": pa.string(),
+    "group": pa.string(),
+}
+_PREDICTIONS = pa.schema(_WHO_PREDICTED | PREDICTION_TYPES)
 
 
-def assemble(study: Study, subjects: Subjects, outcomes: list[tuple[Trial, Done]]) -> Results:
+@dataclass(frozen=True)
+class DatasetResults:
+    trial: Trial
+    findings: dict[str, Findings]
+    """By the analysis's name in the study."""
+    failures: list[Failure]
+
+
+def assemble(opened: OpenStudy, outcomes: list[DatasetResults]) -> Results:
     parts: list[tuple[str, str, Findings]] = []
-    verdicts, boards = {}, {}
-    for trial, done in outcomes:
-        name = trial.dataset.name
-        parts += [(step.name, name, replace(found, title=step.spec.title or found.title)) for step, found in done]
-        verdicts[name] = _verdict(trial, [found for _, found in done])
-        if judge := next((found for _, found in done if found.verdict), None):
-            boards[name] = judge
-    rows = [
-        row | {"analysis": analysis, "dataset": dataset} for analysis, dataset, found in parts for row in found.rows
-    ]
-    before = [("summary", "", ranks_across(boards))] if len(boards) > 1 else []
-    after = [("published", "", found) for found in beside_published(study, subjects, rows)]
-    after.append(("models", "", model_table(study, subjects)))
-    rows += [row | {"analysis": analysis} for analysis, _, found in (*before, *after) for row in found.rows]
-    models = [str(spec.name) for spec, _ in subjects.models]
-    tables = [table for trial, _ in outcomes for table in _predictions(trial)]
-    failures = {(each["what"], each["why"]): each for trial, _ in outcomes for each in trial.record.failures}
+    failures: dict[tuple[str, str], str] = {}
+    for outcome in outcomes:
+        dataset = outcome.trial.dataset.name
+        answer_first = sorted(outcome.findings.items(), key=lambda item: item[1].verdict is None)
+        parts += [(analysis, dataset, found) for analysis, found in answer_first]
+        failures |= {(f"{each.what} on {dataset}", each.why): each.traceback for each in outcome.failures}
+    verdicts = {outcome.trial.dataset.name: _verdict(outcome) for outcome in outcomes}
+    own_rows = _rows(parts)
+    before = [("summary", "", found) for found in ranks_across(verdicts, own_rows)]
+    after = [("published", "", found) for found in beside_published(opened, own_rows)]
+    parts = [*before, *parts, *after, ("models", "", model_table(opened, outcomes[0].trial.layers))]
+
+    flagged = [line | {"dataset": dataset} for _, dataset, found in parts for line in found.flagged]
+    models = [str(spec.name) for spec, _ in opened.models]
+    compared = joined(models, 3)
+    if opened.study.search:  # the finalists get the first colours
+        compared = f"A search among {len(models)} models"
+        models = list(dict.fromkeys([*(model.name for model in outcomes[0].trial.models), *models]))
     return Results(
-        table=results_table(rows),
-        predictions=pa.concat_tables([_PREDICTIONS.empty_table(), *tables]).to_pandas(
-            types_mapper={pa.int64(): pd.Int64Dtype()}.get
-        ),
+        table=results_table(_rows(parts)),
+        predictions=_predictions(outcomes),
         verdict=verdicts,
-        sections=[
-            replace(found.section(), analysis=analysis, dataset=dataset)
-            for analysis, dataset, found in (*before, *parts, *after)
-        ],
+        sections=[replace(found.section(), analysis=analysis, dataset=dataset) for analysis, dataset, found in parts],
         models=models,
-        failures=list(failures.values()),
-        images={key: image for trial, _ in outcomes for key, image in trial.record.images.items()},
-        title=study.title or f"{joined(models, 3)} on {joined(verdicts, 3)}",
+        failures=[{"what": what, "why": why} for what, why in failures],
+        images={key: image for _, _, found in parts for key, image in found.images.items()},
+        title=opened.study.title or f"{compared} on {joined(verdicts, 3)}",
+        study=study_text(opened),
+        findings=pd.DataFrame(flagged, columns=FINDING_COLUMNS),
+        log="\n".join(f"{what} failed:\n{traceback}" for (what, _), traceback in failures.items()),
     )
 
 
-def _verdict(trial: Trial, findings: list[Findings]) -> dict[str, Any]:
-    verdict = next((found.verdict for found in findings if found.verdict), None)
-    if verdict is None:
-        first = next((found.sentence for found in findings if found.sentence), "Nothing could be computed.")
-        cause = "" if trial.split.trains else "There are no labels to classify, so no model is ranked. "
-        return {"winner": None, "contenders": [], "best": None, "sentence": cause + first}
-    caveats = [_caveat(verdict["best"], found.standout) for found in findings if found.standout]
-    return verdict | {"sentence": " ".join(filter(None, [verdict["sentence"], *caveats]))}
+def _rows(parts: list[tuple[str, str, Findings]]) -> list[Record]:
+    rows = []
+    for analysis, dataset, found in parts:
+        rows += [{"dataset": dataset} | row | {"analysis": analysis} for row in found.rows]
+    return rows
 
 
-def _caveat(accurate: str, standout: Standout) -> str:
-    if accurate == standout.best or accurate not in standout.judged:
+def _verdict(outcome: DatasetResults) -> Record:
+    findings = outcome.findings
+    for analysis, found in findings.items():
+        if found.verdict:
+            caveats = [_caveat(found.verdict["best"], each.standout) for each in findings.values() if each.standout]
+            sentence = " ".join([found.verdict["sentence"], *filter(None, caveats)])
+            return found.verdict | {"sentence": sentence, "analysis": analysis}
+    first = next((found.sentence for found in findings.values() if found.sentence), "Nothing could be computed.")
+    cause = "" if outcome.trial.labelled else "There are no labels to classify, so no model is ranked. "
+    return {"winner": None, "contenders": [], "best": None, "sentence": cause + first}
+
+
+def _caveat(top_scorer: str, standout: Standout) -> str:
+    if top_scorer == standout.best or top_scorer not in standout.judged:
         return ""
-    sureness = ", though within noise" if accurate in standout.contenders else ""
-    return f"The most accurate model is not the {standout.quality}: {standout.best} is{sureness}."
+    sureness = ", though within noise" if top_scorer in standout.contenders else ""
+    return f"The top scorer is not the {standout.quality}: {standout.best} is{sureness}."
 
 
-def _predictions(trial: Trial) -> list[pa.Table]:
-    ids = pa.array(trial.dataset.ids, pa.string())
-    groups = pa.array(trial.dataset.column(trial.split.group), pa.string()) if trial.split.group else pa.nulls(len(ids))
-    tables = []
-    written: dict[tuple[Any, ...], np.ndarray] = {}
-    for fit, view, each in trial.record.predictions.values():
-        classes, model = pa.array(each.classes, pa.string()), fit.model
-        fixed = {"dataset": trial.dataset.name, "target": fit.target, "model": model.name, "epoch": model.epoch}
-        fixed |= {"run": model.replicate, "layer": fit.layer, "probe": fit.probe.name}
-        fixed |= {"seed": fit.seed if len(fit.probe.seeds(trial.seeds)) > 1 else None}
-        columns = {name: pa.repeat(value, len(each.rows)) for name, value in fixed.items()} | {
-            "view": pa.repeat(view, len(each.rows)) if isinstance(view, str) else view,
-            "id": ids.take(each.rows),
-            "label": classes.take(each.truth),
-            "group": groups.take(each.rows),
-            "fold": trial.split.fold[each.rows],
-            "prediction": classes.take(pa.array(np.ascontiguousarray(each.first), mask=each.first < 0)),
-        }
-        table = pa.table({name: columns[name] for name in _PREDICTIONS.names}).cast(_PREDICTIONS)
-        if isinstance(view, str):  # two analyses may score overlapping samples in one view
-            earlier = written.get(key := (*fixed.values(), view), each.rows[:0])
-            table, written[key] = table.filter(~np.isin(each.rows, earlier)), np.union1d(earlier, each.rows)
-        tables.append(table)
-    return tables
+def _predictions(outcomes: list[DatasetResults]) -> pd.DataFrame:
+    """Several analyses may use one probe, or score overlapping samples in one view. Each answer is written once."""
+    tables = [_PREDICTIONS.empty_table()]
+    written: dict[tuple[object, ...], np.ndarray] = {}
+    for outcome in outcomes:
+        for found in outcome.findings.values():
+            for fit, outputs in found.predictions:
+                who = _who_predicted(fit)
+                key = (*who.values(), fit.view if isinstance(fit.view, str) else hash(tuple(fit.view)))
+                new = np.flatnonzero(~np.isin(outputs.rows, written.get(key, [])))
+                if len(new):
+                    written[key] = np.union1d(written.get(key, []), outputs.rows)
+                    tables.append(_prediction_table(fit, outputs.take(new), who))
+    return pa.concat_tables(tables).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+
+
+def _who_predicted(fit: Fit) -> Record:
+    model = fit.model
+    who = {"dataset": fit.trial.dataset.name, "target": fit.trial.target.name, "probe": fit.probe.name}
+    return who | {"model": model.name, "epoch": model.epoch, "run": model.replicate, "layer": fit.layer}
+
+
+def _prediction_table(fit: Fit, outputs: Outputs, who: Record) -> pa.Table:
+    dataset, columns = fit.trial.dataset, prediction_columns(outputs)
+    rows = columns.pop("row").to_numpy()
+    columns |= {name: pa.repeat(value, len(rows)) for name, value in who.items()}
+    columns["id"] = pa.array(dataset.ids[rows], pa.string())
+    columns["group"] = pa.array(dataset.column(dataset.group).iloc[rows]) if dataset.group else pa.nulls(len(rows))
+    if isinstance(fit.view, str):
+        columns["view"] = pa.repeat(fit.view, len(rows))
+    else:
+        views = fit.view[np.isin(np.asarray(fit.rows), outputs.rows)]
+        columns["view"] = pa.array(np.tile(views, len(outputs.runs)))
+    return pa.table({name: columns[name] for name in _PREDICTIONS.names}).cast(_PREDICTIONS)

@@ -1,28 +1,37 @@
 """What a study still has to do, and about how long that takes and how much disk it needs."""
 
 import time
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from PIL import Image
 
-from replens.core.folder import check_writable
-from replens.extraction.cache import FeatureCache
+from replens.analyses import Fit, Trial
+from replens.analyses.streamed import pending_passes
+from replens.core.errors import InputError
+from replens.evaluation import RETRIEVAL, STREAMED, fit_probe
+from replens.extraction import Need, Ranks
 from replens.extraction.pending import pending
+from replens.extraction.workers import worker_count
 from replens.models import Model
 from replens.study import pretraining
-from replens.study.plan import Stage, make_plan, with_analyses
-from replens.study.spec import Study
-from replens.study.subjects import load_plugins, open_subjects
+from replens.study.opening import OpenStudy
+from replens.study.plan import Plan, announce, make_plans, with_analyses
+from replens.study.search.halving import Round
+from replens.study.search.rounds import Search
 
 _TRAINING_COST = 3
 """A training step costs about this many forward passes."""
+_TIMED_ROWS = 1_000
+_TIMED_IMAGES = 8
 
 
 @dataclass
 class Work:
-    """What is pending for one model on one dataset. The time is that of the forward passes, which dominate."""
+    """What is pending for one model on one dataset. The time covers decoding, passes, probes and measures."""
 
     dataset: str
     model: str
@@ -32,59 +41,127 @@ class Work:
     disk: int = 0
 
 
-def pending_work(study: Study, base: Path, out: Path | None) -> list[Work]:
-    if out is not None:
-        check_writable(out := out.expanduser().absolute())
-    study = with_analyses(pretraining.settle(load_plugins(study, base), base, out))
-    subjects = open_subjects(study, base)
-    plan = make_plan(study, subjects)
-    gauge = _Gauge(plan[0].trial.cache)
-    work = []
-    for spec, models in subjects.models:
-        if spec.objective and (passes := pretraining.remaining_images(study, spec)):
-            seconds = _TRAINING_COST * passes / gauge.measure(models[0], ("",))[0]
-            work.append(
-                Work("pretraining (then each snapshot costs as its row below)", str(spec.name), passes, 0, seconds)
-            )
-    return work + [each for stage in plan for each in _stage_work(stage, gauge) if each.passes or each.fits]
+def pending_work(opened: OpenStudy) -> list[Work]:
+    """Check the study, say how its data is read, and time a little of each kind of work."""
+    opened = replace(opened, study=with_analyses(opened.study))
+    plans = make_plans(opened)
+    announce(opened, plans)
+    timer, work = Timer(), []
+    for spec, series in opened.models:
+        passes = pretraining.remaining_images(opened.study, spec) if spec.objective else 0
+        if passes:
+            seconds = _TRAINING_COST * passes * timer.forward(plans[0].trial, series[0])
+            name = "pretraining (then each snapshot costs as its row below)"
+            work.append(Work(name, str(spec.name), passes, 0, seconds))
+    if opened.study.search:
+        return work + _search_work(plans[0].trial, timer)
+    for plan in plans:
+        work += [each for each in dataset_work(plan, timer) if each.passes or each.fits]
+    return work
 
 
-def _stage_work(stage: Stage, gauge: "_Gauge") -> list[Work]:
-    trial = stage.trial
+def dataset_work(plan: Plan, timer: "Timer", disk: bool = True) -> list[Work]:
+    trial = plan.trial
     work = {model.name: Work(trial.dataset.name, model.name) for model in trial.models}
-    needs = [need for step in stage.steps for need in step.needs(trial)]
+    needs = [need for step in plan.steps for need in step.needs(trial)]
     for dataset in dict.fromkeys(need.inputs.dataset for need in needs):
-        for job in pending(trial.cache, dataset, needs).jobs:
-            speed, widths = gauge.measure(job.model, tuple(job.taps))
+        jobs = pending(trial.cache, dataset, needs).jobs
+        for job in jobs:
             own = work[job.model.name]
             own.passes += job.passes
-            own.seconds += job.passes / speed
-            own.disk += int((4 * widths[job.cells["tap"]] + 8).sum())
-    for fit in {trial.probing.identity(fit): fit for step in stage.steps for fit in step.fits(trial)}.values():
-        if not trial.probing.is_known(fit):
-            own = work[fit.model.name]
-            own.fits += len(trial.split.trains)
-            if passes := trial.probing.streamed_passes(fit):
-                own.passes += passes
-                own.seconds += passes / gauge.measure(fit.model, (fit.layer,))[0]
+            own.seconds += job.passes * (timer.forward(trial, job.model) + timer.decoding(trial) / len(jobs))
+            own.disk += int((4 * _widths(job.model, job.taps)[job.cells["tap"]] + 8).sum()) if disk else 0
+    fits = [fit for step in plan.steps for fit in step.fits(trial)]
+    for fit in {_identity(fit): fit for fit in fits if not fit.is_remembered()}.values():
+        own = work[fit.model.name]
+        own.fits += len(fit.trial.split.folds) * len(fit.seeds)
+        if fit.probe.kind == STREAMED:
+            own.passes += pending_passes(fit)
+            own.seconds += pending_passes(fit) * timer.forward(trial, fit.model)
+        else:
+            own.seconds += timer.probe(fit)
+    for step in plan.steps:
+        for need in step.analysis.needs(step.narrowed(trial)):
+            work[need.model.name].seconds += timer.measure(need)
     return list(work.values())
 
 
-class _Gauge:
-    """Times one batch for each architecture."""
+def _search_work(trial: Trial, timer: "Timer") -> list[Work]:
+    """Which models will go on is not known yet, so each is taken to be as slow as their mean."""
+    seconds = float(np.mean([timer.forward(trial, model) for model in trial.networks] or 0))
+    models, seen, work = len(trial.models), 0, []
+    for each in [*Search.start(trial, Ranks()).rounds(models), Round(len(trial.split.used), 0)]:
+        passes = models * (each.images - seen)
+        work.append(Work(trial.dataset.name, f"up to {models} on {each.images:,} images", passes, 0, passes * seconds))
+        models, seen = min(models, each.survivors), each.images
+    return work
 
-    def __init__(self, cache: FeatureCache) -> None:
-        self._cache = cache
-        self._measured: dict[object, tuple[float, np.ndarray]] = {}
 
-    def measure(self, model: Model, taps: tuple[str, ...]) -> tuple[float, np.ndarray]:
-        """Images a second, and the width of each tap."""
-        key = (model.card.architecture, model.card.parameters, model.input_key, taps)
-        if key not in self._measured:
-            network = model.open(taps, self._cache.device, self._cache.precision)
-            batch = np.stack([model.prepare(Image.new("RGB", (256, 256), "gray"))] * network.batch_size)
+def _identity(fit: Fit) -> tuple[object, ...]:
+    """Equal for fits that train the same probes."""
+    features = fit.trial.cache.key(fit.training_need)
+    return features, fit.probe.kind, str(fit.probe.options), fit.trial.target.name, fit.trial.split.key
+
+
+def _widths(model: Model, taps: list[str]) -> np.ndarray:
+    if taps == [""]:
+        return np.array([model.card.width])
+    return np.array([output.flatten(1).shape[1] for output in model.open(taps, images=1)(_blank(model, 1))])
+
+
+def _blank(model: Model, count: int) -> np.ndarray:
+    return np.stack([model.prepare(Image.new("RGB", (256, 256), "gray"))] * count)
+
+
+class Timer:
+    """Times a little of each kind of work, once."""
+
+    def __init__(self) -> None:
+        self._seconds: dict[object, float] = {}
+
+    def forward(self, trial: Trial, model: Model) -> float:
+        """The seconds that one image takes through the model: as when it last ran, or else in one batch now."""
+        key = (model.card.architecture, model.card.parameters, model.input_key)
+        if speed := trial.cache.speed(model):
+            return 1 / speed
+        if key not in self._seconds:
+            network = model.open([""], trial.cache.device, trial.cache.precision)
+            batch = _blank(model, network.batch_size)
             network(batch)
+            self._timed(key, lambda: network(batch)[0].cpu(), len(batch))
+        return self._seconds[key]
+
+    def decoding(self, trial: Trial) -> float:
+        """The seconds to decode one image, shared among the workers."""
+        rows = np.linspace(0, len(trial.dataset) - 1, _TIMED_IMAGES).astype(int)
+        units = _TIMED_IMAGES * worker_count(trial.cache.device)
+        return self._timed(trial.dataset, lambda: [trial.dataset.images.open(row) for row in rows], units)
+
+    def probe(self, fit: Fit) -> float:
+        """The seconds for all its folds and seeds, scaled from one fit to made-up features of as many columns."""
+        trial, width = fit.trial, fit.model.card.width
+        rows = trial.split.folds[0].train[trial.target.known[trial.split.folds[0].train]][:_TIMED_ROWS]
+        if fit.probe.kind == RETRIEVAL:
+            return self.measure(fit.training_need)
+        rng = np.random.default_rng(0)
+        strata = trial.target.strata[rows]
+        features = (
+            rng.normal(size=(len(rows), width)) + rng.normal(size=(strata.max() + 1, width))[strata] / 8
+        ).astype("f")
+        arguments = fit.probe, features, trial.target, rows, None, fit.metrics[0], 0, trial.cache.device
+        key = (trial.dataset, trial.target.name, fit.probe.name, width, len(rows))
+        a_row = self._timed(key, lambda: fit_probe(*arguments), len(rows))
+        return a_row * len(fit.seeds) * sum(len(fold.train) for fold in trial.split.folds)
+
+    def measure(self, need: Need) -> float:
+        """The seconds to compare every row of these features with every other, which is what most measures cost."""
+        square = torch.ones(512, 512)
+        return self._timed("product", lambda: square @ square, 512**3) * len(need.inputs) ** 2 * need.model.card.width
+
+    def _timed(self, key: object, work: Callable[[], object], units: int) -> float:
+        if key not in self._seconds:
             start = time.perf_counter()
-            widths = np.array([output.flatten(1).cpu().shape[1] for output in network(batch)])
-            self._measured[key] = len(batch) / (time.perf_counter() - start), widths
-        return self._measured[key]
+            with suppress(InputError):  # the run itself says what is wrong
+                work()
+            self._seconds[key] = (time.perf_counter() - start) / units
+        return self._seconds[key]

@@ -1,81 +1,80 @@
 """The models that a study pretrains for itself."""
 
 import inspect
-from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from replens.core.errors import InputError, unknown_name
 from replens.datasets import load_dataset
 from replens.models import Model, load_models
-from replens.study.spec import ModelSpec, Study
-from replens.training import is_finished, pretrain
+from replens.study.spec import ModelSpec, Pretraining, Study
+from replens.training import folder_for, is_finished, pretrain
 
 
 def settle(study: Study, base: Path, out: Path | None) -> Study:
     """The study with its pretraining checked, and the places of its data and its runs made absolute."""
-    if study.pretraining is None or not _pretrained(study):
+    if study.pretraining is None or not pretrained_models(study):
         return study
     valid = set(inspect.signature(pretrain).parameters) - {"objective", "out", "seed", "device"}
     for key in study.pretraining.model_extra or {}:
         if key not in valid:
             raise InputError(f"In [pretraining]: {unknown_name('key', key, [*valid, 'seeds', 'folder'])}")
-    if study.pretraining.folder is None and out is None:
+    if study.pretraining.folder:
+        folder = base / study.pretraining.folder.expanduser()
+    elif out:
+        folder = out / "runs"
+    else:
         raise InputError("A study that pretrains needs a place for its runs. Give out=, or folder in [pretraining].")
-    folder = base / study.pretraining.folder.expanduser() if study.pretraining.folder else Path(out or "") / "runs"
-    with chdir(base):
-        data = load_dataset(study.pretraining.data).source
-    return study.model_copy(
-        update={"pretraining": study.pretraining.model_copy(update={"folder": folder.absolute(), "data": data})}
-    )
+    data = load_dataset(study.pretraining.data, base=base).source
+    settled = study.pretraining.model_copy(update={"folder": folder.absolute(), "data": data})
+    return study.model_copy(update={"pretraining": settled})
 
 
-def unfinished(study: Study) -> list[Path]:
-    return [
-        folder
-        for spec in _pretrained(study)
-        for folder in _folders(study, spec).values()
-        if study.pretraining and not is_finished(folder, study.pretraining.epochs)
-    ]
-
-
-def train(study: Study) -> None:
-    """Finish every run. One that is already finished is only checked against the settings."""
-    for spec in _pretrained(study):
-        for seed, folder in _folders(study, spec).items():
-            settings = study.pretraining.model_dump(exclude={"seeds", "folder"}) if study.pretraining else {}
-            pretrain(str(spec.objective), out=folder, seed=seed, device=study.device, **settings)
-
-
-def checkpoints(study: Study, spec: ModelSpec, options: dict[str, Any]) -> list[Model]:
-    """The model's snapshots. Until they exist the untrained architecture stands in, so the study can be checked."""
-    options = options | {"name": spec.known_as}
-    folders = _folders(study, spec)
-    if study.pretraining and set(folders.values()) & set(unfinished(study)):
-        return [replace(load_models(f"random:{study.pretraining.arch}", **options)[0], epoch=study.pretraining.epochs)]
-    return [
-        replace(model, replicate=seed if len(folders) > 1 else None)
-        for seed, folder in folders.items()
-        for model in load_models(folder, **options)
-        if study.pretraining and (model.epoch or 0) <= study.pretraining.epochs
-    ]
-
-
-def _pretrained(study: Study) -> list[ModelSpec]:
+def pretrained_models(study: Study) -> list[ModelSpec]:
     return [spec for spec in study.models if spec.objective and not spec.skip]
 
 
-def _folders(study: Study, spec: ModelSpec) -> dict[int, Path]:
-    if study.pretraining is None or study.pretraining.folder is None:
-        return {}
-    return {seed: study.pretraining.folder / str(spec.objective) / f"seed-{seed}" for seed in study.pretraining.seeds}
+def train(study: Study) -> None:
+    """Finish every run. One that is already finished is only checked against the settings and the data."""
+    for spec in pretrained_models(study):
+        settings = _settings(study).model_dump(exclude={"seeds", "folder"})
+        for seed, folder in _folders(study, spec).items():
+            pretrain(str(spec.objective), out=folder, seed=seed, device=study.device, **settings)
+
+
+def checkpoints(study: Study, spec: ModelSpec, image_size: int | None) -> list[Model]:
+    """The model's snapshots. Until they exist the untrained architecture stands in, so the study can be checked."""
+    settings, folders = _settings(study), _folders(study, spec)
+    if _unfinished(study, spec):
+        untrained = load_models(f"random:{settings.arch}", name=spec.known_as, image_size=image_size)[0]
+        return [replace(untrained, epoch=settings.epochs)]
+    snapshots = []
+    for seed, folder in folders.items():
+        for model in load_models(folder, name=spec.known_as, image_size=image_size):
+            if (model.epoch or 0) <= settings.epochs:
+                snapshots.append(replace(model, replicate=seed if len(folders) > 1 else None))
+    return snapshots
 
 
 def remaining_images(study: Study, spec: ModelSpec) -> int:
     """About how many training images the model's unfinished runs have in all."""
-    if study.pretraining is None:
-        return 0
-    dataset = load_dataset(study.pretraining.data)
+    dataset = load_dataset(_settings(study).data)
     images = dataset.table["split"].isin(dataset.sides()[0]).sum() or len(dataset)
-    return int(images) * study.pretraining.epochs * len(set(_folders(study, spec).values()) & set(unfinished(study)))
+    return int(images) * _settings(study).epochs * len(_unfinished(study, spec))
+
+
+def _unfinished(study: Study, spec: ModelSpec) -> list[Path]:
+    return [folder for folder in _folders(study, spec).values() if not is_finished(folder, _settings(study).epochs)]
+
+
+def _folders(study: Study, spec: ModelSpec) -> dict[int, Path]:
+    """Each seed's run folder. When the data changes, the old run stays and a new one starts beside it."""
+    settings = _settings(study)
+    data, label = load_dataset(settings.data), (settings.model_extra or {}).get("label")
+    usual = {seed: Path(settings.folder or "", str(spec.objective), f"seed-{seed}") for seed in settings.seeds}
+    return {seed: folder_for(folder, data, label) for seed, folder in usual.items()}
+
+
+def _settings(study: Study) -> Pretraining:
+    assert study.pretraining is not None  # a study whose model has an objective is not valid without it
+    return study.pretraining

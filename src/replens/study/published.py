@@ -1,52 +1,40 @@
 """A paper's values beside ours, wherever the study ran that paper's own models and datasets."""
 
-from typing import Any
-
 import pandas as pd
 
 from replens.analyses import Findings
-from replens.core.section import Figure, Format
-from replens.study.spec import BUNDLED, Study
-from replens.study.subjects import Subjects
+from replens.core.section import Figure, Format, Record
+from replens.study.opening import OpenStudy
+from replens.study.spec import BUNDLED
 
 _KEY = ["analysis", "metric", "dataset", "target", "model", "other", "slice"]
 
 
-def beside_published(study: Study, subjects: Subjects, rows: list[dict[str, Any]]) -> list[Findings]:
+def beside_published(opened: OpenStudy, rows: list[Record]) -> list[Findings]:
     """One section, or none if no published value concerns this run."""
+    study = opened.study
     if not study.published:
         return []
     papers = pd.read_csv(BUNDLED / f"{study.published}.csv", dtype=str, keep_default_na=False)
-    own = {str(spec.name) for spec, models in subjects.models if spec.objective or models[0].card.zoo == spec.name}
-    datasets = {dataset.name for _, dataset in subjects.datasets if dataset.layout == dataset.name}
-    ours = {
-        tuple(row.get(name) or "" for name in _KEY): row
-        for row in rows
-        if row.get("seed") is None and row["value"] is not None and row["dataset"] in datasets
-    }
+    models = {spec.name for spec, series in opened.models if spec.objective or series[0].card.zoo == spec.name}
+    datasets = {dataset.name for _, dataset in opened.datasets if dataset.layout == dataset.name}
+    ours = {}
+    for row in rows:
+        if row.get("seed") is None and row["value"] is not None and row["dataset"] in datasets:
+            ours[tuple(row.get(name) or "" for name in _KEY)] = row["value"]
+
     found = Findings("Beside the published values")
-    tables: dict[tuple[str, Format], list[dict[str, Any]]] = {}
+    tables: dict[tuple[str, Format], list[Record]] = {}
     for paper in papers.to_dict("records"):
         key = {name: paper[name] for name in _KEY}
-        row = ours.get(tuple(key.values()))
-        if row is None or not set(paper["needs"].split()) <= own:
+        if tuple(key.values()) not in ours or not set(paper["needs"].split()) <= models:
             continue
-        value = float(paper["value"])
-        note = "; ".join(filter(None, [paper["source"], paper["suspect"] and f"suspect: {paper['suspect']}"]))
-        found.add(value=value, **key | {"protocol": paper["analysis"], "note": note})
-        what = ", ".join(
-            filter(
-                None, [paper["metric"], paper["other"], paper["slice"], paper["target"] * (paper["target"] != "label")]
-            )
-        )
-        line = {
-            "dataset": paper["dataset"],
-            "model": paper["model"],
-            "quantity": what,
-            "published": value,
-            "ours": row["value"],
-        }
-        tables.setdefault((paper["source"], paper["format"]), []).append(line | {"suspect": paper["suspect"]})
+        note = f"{paper['source']}; suspect: {paper['suspect']}" if paper["suspect"] else paper["source"]
+        found.add(value=float(paper["value"]), protocol=paper["analysis"], note=note, **key)
+        parts = [paper[name] for name in ("metric", "other", "slice", "target") if paper[name] not in ("", "label")]
+        line = {"dataset": paper["dataset"], "model": paper["model"], "quantity": ", ".join(parts)}
+        line.update(published=float(paper["value"]), ours=ours[tuple(key.values())], suspect=paper["suspect"])
+        tables.setdefault((paper["source"], paper["format"]), []).append(line)
     if not found.rows:
         return []
     suspect = sum("suspect" in row["note"] for row in found.rows)

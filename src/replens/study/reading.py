@@ -3,12 +3,12 @@
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from replens.core import registry
 from replens.core.errors import InputError, unknown_name
 from replens.datasets import find_benchmark
-from replens.study.spec import BUNDLED, DatasetSpec, ModelSpec, Study, analysis_tables
+from replens.study.spec import BUNDLED, DatasetSpec, ModelSpec, Study, Table, analysis_tables
 
 S = TypeVar("S", ModelSpec, DatasetSpec)
 
@@ -20,7 +20,9 @@ def bundled_studies() -> dict[str, Path]:
 def read_study(study: str | Path, settings: Sequence[str] = ()) -> tuple[Study, Path]:
     """The study, and the folder that its paths are relative to. Each setting is `dotted.key=value`."""
     path = Path(study).expanduser().absolute()
-    path, base = (path / "study.toml", path) if (path / "study.toml").is_file() else (path, path.parent)
+    if (path / "study.toml").is_file():
+        path = path / "study.toml"
+    base = path.parent
     if not path.is_file():
         if str(study) not in bundled_studies():
             raise InputError(
@@ -43,11 +45,11 @@ def read_study(study: str | Path, settings: Sequence[str] = ()) -> tuple[Study, 
     return Study.parse(table, path.name), base
 
 
-def choose(study: Study, models: Sequence[Any], datasets: Sequence[Any], data_root: Path | None) -> Study:
+def choose(study: Study, models: Sequence[object], datasets: Sequence[object], data_root: Path | None) -> Study:
     """The study on a subset of its own models and datasets, and on any others that are given."""
     chosen = _chosen(study.datasets, datasets, DatasetSpec)
     added = [spec.known_as for spec in chosen[len(study.datasets) :]]
-    update: dict[str, Any] = {"models": _chosen(study.models, models, ModelSpec), "datasets": chosen}
+    update: Table = {"models": _chosen(study.models, models, ModelSpec), "datasets": chosen}
     update["analyses"] = {
         name: spec.model_copy(update={"datasets": spec.datasets and [*spec.datasets, *added]})
         for name, spec in study.analyses.items()
@@ -62,7 +64,7 @@ def choose(study: Study, models: Sequence[Any], datasets: Sequence[Any], data_ro
     return study.model_copy(update=update)
 
 
-def _chosen(own: list[S], wanted: Sequence[Any], kind: type[S]) -> list[S]:
+def _chosen(own: list[S], wanted: Sequence[object], kind: type[S]) -> list[S]:
     """`NAME` keeps one of the study's own, `NAME=SOURCE` also replaces its source, and anything else is added."""
     if not wanted:
         return own
@@ -75,7 +77,7 @@ def _chosen(own: list[S], wanted: Sequence[Any], kind: type[S]) -> list[S]:
             specs.append(given)
             continue
         at = names.index(given.known_as)
-        update: dict[str, Any] = {"skip": False}
+        update: Table = {"skip": False}
         if not (isinstance(each, str) and each == given.known_as):
             update |= {"source": given.source, "name": given.known_as, "needed_again": False, "outside": True}
             update |= {"objective": None} if kind is ModelSpec else {}
@@ -86,7 +88,7 @@ def _chosen(own: list[S], wanted: Sequence[Any], kind: type[S]) -> list[S]:
 def _located(spec: DatasetSpec, root: Path) -> DatasetSpec:
     if not isinstance(spec.source, str):
         return spec
-    update: dict[str, Any] = {}
+    update: Table = {}
     if (source := _under(spec.source, root)) != spec.source:
         update = {"source": source, "name": spec.known_as}
     if spec.source == "imagenet" and spec.imagenet_c is None:
@@ -99,7 +101,7 @@ def _under(source: str, root: Path) -> str:
     return (find_benchmark(source, root) if source in registry.datasets else None) or source
 
 
-def _set(table: dict[str, Any], setting: str) -> None:
+def _set(table: Table, setting: str) -> None:
     key, equals, text = setting.partition("=")
     if not equals:
         raise InputError(f"The setting {setting!r} must look like probes.linear.epochs=3.")

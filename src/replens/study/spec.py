@@ -1,39 +1,51 @@
 """The study file as typed objects."""
 
-import re
 from collections.abc import Iterator, KeysView, ValuesView
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from replens.core import registry
 from replens.core.errors import listing, unknown_name
+from replens.core.names import split_name
 from replens.core.options import Options
-from replens.core.results import FORMAT_VERSION
 from replens.models.spec import LARGEST_IMAGE
 
+FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parent / "bundled"
 
+Table = dict[str, Any]
+"""A table of a study file, as TOML gives it."""
 
-def _listed(value: Any) -> Any:
+
+def listed(value: object) -> list[object] | None:
     """One thing where a list is expected means a list of one."""
     if isinstance(value, list | tuple | range | KeysView | ValuesView | Iterator):
         return list(value)
     return None if value is None else [value]
 
 
-def analysis_tables(given: Any) -> dict[str, Any]:
+def analysis_tables(given: object) -> Table:
     """A study's `analyses` as tables by name, however they were written."""
-    return given if isinstance(given, dict) else {str(name): {} for name in _listed(given) or []}
+    return given if isinstance(given, dict) else {str(name): {} for name in listed(given) or []}
 
 
-Names = Annotated[list[str], BeforeValidator(_listed)]
+Names = Annotated[list[str], BeforeValidator(listed)]
 ImageSize = Annotated[int, Field(ge=8, le=LARGEST_IMAGE, strict=True)]
-Seeds = Annotated[list[Annotated[NonNegativeInt, Field(lt=2**31)]], BeforeValidator(_listed), Field(min_length=1)]
+Seeds = Annotated[list[Annotated[NonNegativeInt, Field(lt=2**31)]], BeforeValidator(listed), Field(min_length=1)]
 
 
-class Subject(Options):
+class SourceSpec(Options):
     """A model or a dataset. Its source alone may stand for the whole table."""
 
     source: Any = None
@@ -49,17 +61,21 @@ class Subject(Options):
     @property
     def known_as(self) -> str:
         """What a command line or another table calls it, before it is loaded."""
-        named = re.match(r"([^=/\\]+)=", self.source) if isinstance(self.source, str) else None
-        return self.name or (named[1] if named else str(getattr(self.source, "name", self.source)))
+        named = split_name(self.source)[0] if isinstance(self.source, str) else None
+        return self.name or named or str(getattr(self.source, "name", self.source))
 
 
-class ModelSpec(Subject):
+class ModelSpec(SourceSpec):
     weights: str | None = None
     image_size: ImageSize | None = None
+    layer: str | None = None
+    """Takes the place of its default features."""
     objective: str | None = None
     """Pretrain it, as the study's `pretraining` table says."""
     extra: bool = False
     """Only the analyses that name it see it."""
+    optional: bool = False
+    """In a search, leave it out if it cannot be loaded."""
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> "ModelSpec":
@@ -74,8 +90,11 @@ class ModelSpec(Subject):
         return self.name or self.objective or super().known_as
 
 
-class DatasetSpec(Subject):
-    label: str | None = None
+class DatasetSpec(SourceSpec):
+    label: str | list[str] | None = None
+    task: str | None = None
+    metric: str | None = None
+    site: str | None = None
     group: str | None = None
     """Empty text turns off the dataset's own grouping."""
     slices: Names | None = None
@@ -84,10 +103,28 @@ class DatasetSpec(Subject):
     test: Names | None = None
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
     folds: Annotated[int, Field(ge=2, le=20)] = 5
+    repeats: Annotated[int, Field(ge=1, le=50)] | None = None
+    """How many times the folds are drawn. By default more for small data."""
     imagenet_c: Path | None = None
-    options: dict[str, Any] = Field(default_factory=dict)
-    probes: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    analyses: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    root: Path | None = None
+    image_column: str | None = None
+    bands: list[PositiveInt] | None = None
+    intensity: list[float] | None = None
+    framing: Literal["auto", "crop", "tiles", "squash", "pad"] | None = None
+    options: Table = Field(default_factory=dict)
+    probes: dict[str, Table] = Field(default_factory=dict)
+    analyses: dict[str, Table] = Field(default_factory=dict)
+
+    @property
+    def loader_options(self) -> Table:
+        """The keywords of `load_dataset` that say how to read it."""
+        keys = {"label", "group", "root", "image_column", "bands", "intensity", "framing"}
+        return self.options | self.model_dump(include=keys, exclude_none=True)
+
+    def anchored(self, base: Path) -> Self:
+        """With its folders made absolute, so that a study saved elsewhere still finds them."""
+        folders = {"root": self.root, "imagenet_c": self.imagenet_c}
+        return self.model_copy(update={key: base / path.expanduser() for key, path in folders.items() if path})
 
     @model_validator(mode="after")
     def _is_complete(self) -> "DatasetSpec":
@@ -124,6 +161,12 @@ class Pretraining(Options):
     """By default `runs` inside the results folder."""
 
 
+class SearchSpec(Options):
+    """Try the models on growing samples first, and compare only the finalists."""
+
+    minutes: PositiveFloat | None = None
+
+
 class Study(Options):
     format: Annotated[int, Field(ge=1)] = FORMAT_VERSION
     title: str | None = None
@@ -131,19 +174,20 @@ class Study(Options):
     datasets: Annotated[list[DatasetSpec], Field(min_length=1)]
     analyses: dict[str, AnalysisSpec] = Field(default="default", validate_default=True)
     """The names `default` and `all` stand for those sets."""
-    probes: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    probes: dict[str, Table] = Field(default_factory=dict)
     pretraining: Pretraining | None = None
+    search: SearchSpec | None = None
     seeds: Seeds = Field(default_factory=lambda: [0])
     image_size: ImageSize | None = None
     device: str = "auto"
-    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    precision: Literal["float32", "tf32", "bfloat16", "float16"] = "float32"
     skip_unreadable: bool = False
-    plugins: Annotated[list[Path], BeforeValidator(_listed)] = Field(default_factory=list)
+    plugins: Annotated[list[Path], BeforeValidator(listed)] = Field(default_factory=list)
     published: str | None = None
     """The bundled study whose paper's values go beside ours."""
     changes: list[str] = Field(default_factory=list)
     """The settings that were changed on the command line."""
-    provenance: dict[str, Any] = Field(default_factory=dict)
+    provenance: Table = Field(default_factory=dict)
 
     @field_validator("format")
     @classmethod
@@ -154,8 +198,8 @@ class Study(Options):
 
     @field_validator("models", "datasets", mode="before")
     @classmethod
-    def _tables(cls, given: Any) -> Any:
-        return [each if isinstance(each, dict | Subject) else {"source": each} for each in _listed(given) or []]
+    def _tables(cls, given: object) -> list[object]:
+        return [each if isinstance(each, dict | SourceSpec) else {"source": each} for each in listed(given) or []]
 
     @field_validator("published")
     @classmethod
@@ -173,28 +217,26 @@ class Study(Options):
 
     @field_validator("analyses", mode="plain")
     @classmethod
-    def _by_name(cls, given: Any) -> Any:
+    def _by_name(cls, given: object) -> dict[str, AnalysisSpec]:
         """A list of names, or tables by name whose `kind` defaults to that name."""
-        tables = analysis_tables(given)
-        for name, table in tables.items():
-            if not isinstance(table, dict | AnalysisSpec):
+        specs = {}
+        for name, table in analysis_tables(given).items():
+            if not isinstance(table, dict):
                 raise ValueError(f"{name} must be a table of options, as in [analyses.{name}], not {table!r}.")
-            if name in ("default", "all") and isinstance(table, dict) and table:
+            if name in ("default", "all") and table:
                 raise ValueError(
                     f"{name!r} stands for a set of analyses and takes no options. Put {listing(table)} in the table of "
                     "each analysis concerned, as in [analyses.transfer]."
                 )
-        return {
-            name: AnalysisSpec.parse({"kind": name} | table, f"the analysis {name!r}")
-            if isinstance(table, dict)
-            else table
-            for name, table in tables.items()
-        }
+            specs[name] = AnalysisSpec.parse({"kind": name} | table, f"the analysis {name!r}")
+        return specs
 
     @model_validator(mode="after")
     def _can_run(self) -> "Study":
         if self.pretraining is None and any(model.objective for model in self.models):
             raise ValueError("A model with an objective needs a [pretraining] table that names its data.")
+        if self.search and sum(not dataset.skip for dataset in self.datasets) > 1:
+            raise ValueError("A search takes one dataset.")
         if all(model.skip for model in self.models) or all(dataset.skip for dataset in self.datasets):
             raise ValueError("A study needs a model and a dataset that are not skipped.")
         return self

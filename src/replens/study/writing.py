@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 import tomli_w
 
+from replens.core.names import split_name
 from replens.core.options import Options
-from replens.study.spec import DatasetSpec, Study, Subject
-from replens.study.subjects import Subjects, final_names
+from replens.study.opening import OpenStudy, dataset_key, final_names
+from replens.study.spec import DatasetSpec, SourceSpec, Table
 
 NEEDED_AGAIN = "an object from Python, needed again"
-_SOURCE = re.compile(r"([^=/\\]+=)?(?P<scheme>([\w-]{2,}:)?)(?P<path>.+?)(?P<architecture>(@[\w.]+)?)")
+_SOURCE = re.compile(r"(?P<scheme>([\w-]{2,}:)?)(?P<path>.+?)(?P<architecture>(@[\w.]+)?)")
 _LIBRARIES = ("replens", "torch", "torchvision", "timm", "transformers", "numpy", "scikit-learn", "pillow")
+_RECORDED = ("architecture", "weights_hash", "mapping", "layer", "pooling", "width", "preprocessing_source")
 
 
 def library_versions() -> dict[str, str]:
@@ -27,56 +29,29 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
-def study_text(study: Study, subjects: Subjects, base: Path) -> str:
-    opened: dict[str, list[Subject]] = {
-        "models": [spec for spec, _ in subjects.models],
-        "datasets": [spec for spec, _ in subjects.datasets],
-    }
-    models = {
-        spec.name: {
-            "architecture": card.architecture,
-            "weights_hash": card.weights_hash,
-            "mapping": card.mapping,
-            "preprocessing": card.preprocessing,
-        }
-        for spec, each in subjects.models
-        for card in [each[-1].card]
-    }
-    update: dict[str, Any] = {"provenance": {"versions": library_versions(), "models": models}}
-    for key, specs in opened.items():
-        update[key] = [*specs, *(_anchored(spec, base) for spec in getattr(study, key) if spec.skip)]
-    table = {"format": study.format, "seeds": study.seeds} | plain(study.model_copy(update=update))
-    for analysis in table["analyses"].values():
-        for key in {"models", "datasets"} & analysis.keys():
-            analysis[key] = [final_names(opened[key]).get(name, name) for name in analysis[key]]
-    return tomli_w.dumps(table)
+def study_text(opened: OpenStudy) -> str:
+    study = opened.study
+    table = {"format": study.format, "seeds": study.seeds} | plain(study)
+    table["provenance"] = plain(_provenance(opened))
+    lists = []
+    for key, entries in (("models", opened.models), ("datasets", opened.datasets)):
+        specs: list[SourceSpec] = [spec for spec, _ in entries]
+        names = final_names(specs)
+        for analysis in table["analyses"].values():
+            if key in analysis:
+                analysis[key] = [names.get(name, name) for name in analysis[key]]
+        specs += [_anchored(spec, opened.base) for spec in getattr(study, key) if spec.skip]
+        del table[key]
+        # Always as [[models]], never as an inline list, to which the user could not add another such table.
+        lists += [tomli_w.dumps({key: plain(spec)}).replace(f"[{key}]", f"[[{key}]]", 1) for spec in specs]
+    provenance = {"provenance": table.pop("provenance")}
+    return "\n".join([tomli_w.dumps(table), *lists, tomli_w.dumps(provenance)])
 
 
-def _anchored(spec: Subject, base: Path) -> Subject:
-    """A skipped entry was never opened, so its paths are still relative to a file that this one does not lie beside."""
-    update: dict[str, Any] = {}
-    parts = _SOURCE.fullmatch(str(spec.source)) if isinstance(spec.source, str | Path) else None
-    if parts and (base / parts["path"]).exists():
-        update = {"name": spec.known_as, "source": f"{parts['scheme']}{base / parts['path']}{parts['architecture']}"}
-    if isinstance(spec, DatasetSpec) and spec.imagenet_c:
-        update["imagenet_c"] = base / spec.imagenet_c.expanduser()
-    return spec.model_copy(update=update)
-
-
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Settings as TOML can hold them, without those that are unset."""
     if isinstance(value, Options):
-        fields = type(value).model_fields
-        defaults = {name: field.get_default(call_default_factory=True) for name, field in fields.items()}
-        hidden = {name for name, field in fields.items() if field.exclude}
-        # Images or a module given as the source are never looked into.
-        opaque = isinstance(value, Subject) and not isinstance(value.source, str | Path | None)
-        written = {
-            name: NEEDED_AGAIN if opaque and name == "source" else plain(each)
-            for name, each in value
-            if name not in hidden
-        }
-        return {name: each for name, each in written.items() if each is not None and each != defaults.get(name)}
+        return _plain_options(value)
     if isinstance(value, dict):
         return {str(name): plain(each) for name, each in value.items() if each is not None}
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 1):
@@ -86,3 +61,42 @@ def plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     return str(value) if isinstance(value, Path) else NEEDED_AGAIN
+
+
+def _plain_options(options: Options) -> Table:
+    table = {}
+    for name, value in options:
+        field = type(options).model_fields.get(name)
+        if name == "source" and not isinstance(value, str | Path | None):
+            table[name] = NEEDED_AGAIN  # images or a module are never looked into
+        elif value is None or (field and field.exclude):
+            continue
+        elif field is None or plain(value) != field.get_default(call_default_factory=True):
+            table[name] = plain(value)
+    return table
+
+
+def _provenance(opened: OpenStudy) -> Table:
+    models = {}
+    for spec, series in opened.models:
+        card = series[-1].card
+        models[spec.name] = {name: getattr(card, name) for name in _RECORDED} | {"preprocessing": card.preprocessing}
+    datasets = {}
+    for _, dataset in opened.datasets:
+        datasets[dataset.name] = {
+            "key": dataset_key(dataset),
+            "group": dataset.group,
+            "framing": dataset.framing,
+        } | dataset.decoding
+    return {"versions": library_versions(), "models": models, "datasets": datasets}
+
+
+def _anchored(spec: SourceSpec, base: Path) -> SourceSpec:
+    """A skipped entry was never opened, so its paths are still relative to a file that this one does not lie beside."""
+    if isinstance(spec, DatasetSpec):
+        spec = spec.anchored(base)
+    parts = _SOURCE.fullmatch(split_name(str(spec.source), base)[1]) if isinstance(spec.source, str | Path) else None
+    if not parts or not (base / parts["path"]).exists():
+        return spec
+    source = f"{parts['scheme']}{base / parts['path']}{parts['architecture']}"
+    return spec.model_copy(update={"name": spec.known_as, "source": source})

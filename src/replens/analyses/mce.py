@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from replens.analyses.trial import Missing
+from replens.analyses.findings import Missing
 from replens.core.errors import listing
 from replens.stats import Design, Estimate, accuracy, linearised
 
@@ -43,26 +43,22 @@ class Errors:
 
 def mean_ratio(own: Sequence[Mean], reference: dict[str, Mean], design: Design, relative: bool) -> Estimate | Missing:
     """100 times the mean over corruptions of a model's error divided by the reference's."""
-    weak = [
-        name
-        for name, each in reference.items()
-        if each.value <= 0
-        or (
-            relative
-            and np.ndim(each.influence)
-            and not linearised(each.value, np.asarray(each.influence), design).low > 0
-        )
-    ]
+    weak = [name for name, each in reference.items() if not _is_positive(each, design, relative)]
     if weak and relative:
         return Missing(
             f"Relative mCE is withheld: the reference's loss under {listing(weak)} cannot be told from zero."
         )
     if weak:
         return Missing(f"mCE is withheld: the reference makes no error under {listing(weak)}.")
-    ratios = [a.value / b.value for a, b in zip(own, reference.values(), strict=True)]
-    influences = [
-        (a.influence - ratio * b.influence) / b.value
-        for a, b, ratio in zip(own, reference.values(), ratios, strict=True)
-    ]
+    ratios, influences = [], []
+    for mine, theirs in zip(own, reference.values(), strict=True):
+        ratios.append(mine.value / theirs.value)
+        influences.append((mine.influence - ratios[-1] * theirs.influence) / theirs.value)
     estimate = linearised(100 * float(np.mean(ratios)), 100 * np.mean(influences, axis=0), design)
     return estimate if relative else replace(estimate, low=max(0.0, estimate.low))
+
+
+def _is_positive(mean: Mean, design: Design, clearly: bool) -> bool:
+    if clearly and np.ndim(mean.influence):
+        return linearised(mean.value, np.asarray(mean.influence), design).low > 0
+    return mean.value > 0

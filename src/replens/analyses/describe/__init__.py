@@ -1,0 +1,5 @@
+"""Each analysis's sentences and figures, as pure functions of its rows, so that they cannot disagree with the table."""
+
+from replens.analyses.describe.evidence import Evidence
+
+__all__ = ["Evidence"]

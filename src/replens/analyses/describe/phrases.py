@@ -1,0 +1,40 @@
+"""Numbers and names as sentences give them."""
+
+from collections.abc import Iterable
+
+from replens.core.section import Record
+
+
+def shown(value: float, style: str = "percent") -> str:
+    """A number as precisely as the tables show it."""
+    if style == "percent":
+        return f"{value:.1%}"
+    if style == "points":
+        return f"{100 * value:.1f} points"
+    return f"{value:,.3f}" if abs(value) < 10 else f"{value:,.1f}"
+
+
+def joined(names: Iterable[str], most: int = 4) -> str:
+    """`a`, `a and b`, or `a, b and c`."""
+    names = list(dict.fromkeys(names))
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def extreme(rows: list[Record], who: str = "{model}", style: str = "percent", highest: bool = True) -> str:
+    """`a (91.2%)` for the highest or lowest row, or `a and b (91.2%)` where the table would show a tie.
+
+    `who` is filled in from each such row, as in `"{model} under {view}"`.
+    """
+    values = [row["value"] for row in rows]
+    text = shown(max(values) if highest else min(values), style)
+    tied = [row for row in rows if shown(row["value"], style) == text]
+    return f"{joined(who.format_map(row) for row in tied)} ({text})"
+
+
+def capitalised(text: str) -> str:
+    """With a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]

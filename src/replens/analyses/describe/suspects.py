@@ -1,0 +1,25 @@
+"""The section of `suspects`."""
+
+from replens.analyses.describe.evidence import Evidence
+from replens.core.section import Figure, Section
+
+
+def describe(evidence: Evidence) -> Section:
+    sentences, problems = [], []
+    for row in evidence.select("suspect_labels"):
+        sentences.append(f"{row['value']:,.0f} of {row['n']:,} labels may be wrong, judging by {row['model']}.")
+        if row["value"]:
+            problems.append(f"{row['value']:,.0f} of {row['n']:,} labels may be wrong; findings.csv lists them.")
+    for row in evidence.select("outliers"):
+        sentences.append(f"Images unlike the rest: {row['value']:,.0f} of {row['n']:,}.")
+    figures = [
+        Figure(
+            "images",
+            "Suspect labels",
+            evidence.detail("suspect_label"),
+            "The likeliest first, in the order of findings.csv. A probe that never saw the image gives it another "
+            "label; some are merely hard, so look before you change any.",
+        ),
+        Figure("images", "Outliers", evidence.detail("outlier"), "Far from every other image, the furthest first."),
+    ]
+    return Section("Suspect labels and outliers", " ".join(sentences), figures, problems=problems)

@@ -1,0 +1,103 @@
+"""Labels that may be wrong, and images unlike the rest."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from replens import store
+from replens.analyses.analysis import Analysis
+from replens.analyses.describe.suspects import describe
+from replens.analyses.findings import Findings, Missing
+from replens.analyses.fit import Fit, fits_of
+from replens.analyses.pictures import label_text, thumbnail
+from replens.analyses.trial import Trial
+from replens.core import registry
+from replens.evaluation import Outputs, Score, baseline, make_split, rank_scores
+from replens.extraction.inputs import Need
+from replens.measures.outliers import find_outliers
+from replens.measures.suspects import Suspects, suspect_label_sets, suspect_labels, suspect_numbers
+from replens.stats import ALPHA
+
+_PICTURED = 36
+_MOST_SEARCHED = 20_000
+
+
+@registry.analyses.register("suspects", order=890, default=True)
+class SuspectImages(Analysis):
+    """Suspect labels and outliers, found by the top scorer's features."""
+
+    probe: str | None = None
+    everything: bool = False
+    """Check every image by cross-validation, not only those that are tested anyway."""
+
+    describe = staticmethod(describe)
+
+    def fits(self, trial: Trial) -> list[Fit]:
+        if not trial.labelled or trial.target.task.name == "retrieve":
+            return []
+        if self.everything:
+            split = make_split(trial.target, keys=trial.pixels, copies=trial.split.groups, usable=trial.pixels != 0)
+            trial = replace(trial, split=split)
+        return fits_of(trial, self.probe)
+
+    def needs(self, trial: Trial) -> list[Need]:
+        rows = np.flatnonzero(trial.pixels) if self.everything else trial.sample(_MOST_SEARCHED)
+        return [trial.need(model, rows) for model in trial.models]
+
+    def measure(self, trial: Trial, found: Findings) -> None:
+        predicted = found.predict_each(self.fits(trial))
+        scores = {fit: found.score(fit, trial.metric, outputs) for fit, outputs in predicted.items()}
+        usable = {fit.model.name: score for fit, score in scores.items() if isinstance(score, Score)}
+        best = rank_scores(usable).best if usable else trial.models[0].name
+        for fit, outputs in predicted.items():
+            if fit.model.name == best and usable:
+                _add_suspects(found, fit, outputs, usable[best])
+        need = next(need for need in self.needs(trial) if need.model.name == best)
+        outliers = found.attempt(best, _outliers, trial, need)
+        if not isinstance(outliers, Missing):
+            found.add("outliers", len(outliers["rows"]), best, n=len(need.inputs))
+            for row, score in zip(outliers["rows"], outliers["scores"], strict=True):
+                _flag(found, trial, "outlier", row, "", score)
+
+
+def _add_suspects(found: Findings, fit: Fit, outputs: Outputs, score: Score) -> None:
+    trial = fit.trial
+    lead = score.minus(baseline(trial.target, trial.split, trial.metric))
+    if lead.p > ALPHA or (lead.value > 0) != trial.metric.higher_is_better:
+        found.notes.append("No model beats the baseline, so none can tell which labels are wrong.")
+        return
+    suspects = _suspects(outputs)
+    if suspects is not None:
+        found.add("suspect_labels", len(suspects.positions), fit.model, target="label", n=len(outputs.rows))
+        for at, strength, suggested in zip(*suspects, strict=True):
+            _flag(found, trial, "suspect_label", outputs.rows[at], label_text(trial, suggested), strength)
+
+
+def _suspects(outputs: Outputs) -> Suspects | None:
+    """From the mean over all draws of the folds, which is steadier than any one."""
+    truth, answers = outputs.truth.values, [run.answers for run in outputs.runs]
+    if not outputs.target.names:
+        return suspect_numbers(truth, np.mean([each.predicted for each in answers], axis=0))
+    if outputs.probabilities is None:
+        return None
+    probabilities = np.mean([each.need("probabilities") for each in answers], axis=0)
+    return (suspect_labels if outputs.target.task.has_classes else suspect_label_sets)(truth, probabilities)
+
+
+def _outliers(trial: Trial, need: Need) -> store.Arrays:
+    groups = trial.split.groups[need.inputs.rows]
+
+    def compute() -> store.Arrays:
+        positions, scores = find_outliers(trial.cache.read(need), groups, trial.cache.device)
+        return {"positions": positions, "scores": scores}
+
+    found = store.remembered("results", ("outliers", trial.cache.key(need), groups), compute)
+    return {"rows": need.inputs.rows[found["positions"]], "scores": found["scores"]}
+
+
+def _flag(found: Findings, trial: Trial, finding: str, row: int, other: str, score: float) -> None:
+    found.flagged.append({"id": trial.dataset.ids[row], "finding": finding, "other": other, "score": float(score)})
+    if len(found.details[finding]) < _PICTURED:
+        label = label_text(trial, trial.target.values[row])
+        caption = f"labelled {label}, looks like {other}" if other else label
+        found.details[finding].append({"row": "", "image": thumbnail(found, trial, row), "caption": caption})

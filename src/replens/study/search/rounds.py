@@ -1,0 +1,167 @@
+"""Running a search's rounds on a dataset, within a time if one is given."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from replens.analyses import Findings, Missing, Trial
+from replens.analyses.describe import Evidence
+from replens.analyses.describe.search import describe
+from replens.analyses.findings import Failure
+from replens.core.errors import InputError, ReplensError
+from replens.core.progress import say
+from replens.extraction import FeatureCache, Need, Ranks, fill
+from replens.models import Model
+from replens.models.network import has_fast_bfloat16
+from replens.study.search.halving import (
+    MOST_FINALISTS,
+    Round,
+    Standing,
+    beginning,
+    best_layer,
+    nested_order,
+    quick_metric,
+    quick_score,
+    schedule,
+    survivors,
+)
+from replens.study.trials import Selection
+
+_MOST_OF_UNSPLIT_DATA = 0.3
+"""The share of the images that may choose the finalists, and so be lost to the test."""
+_MOST_OF_THE_TIME = 0.4
+_FEWEST_IMAGES = 40
+_TIMED_IMAGES = 16
+_BFLOAT16_SPEED_UP = 1.5
+
+
+@dataclass
+class Search:
+    """The state of one search. `order` holds the rows that its samples begin."""
+
+    trial: Trial
+    ranks: Ranks
+    found: Findings
+    order: np.ndarray
+    passes: int = 0
+
+    @classmethod
+    def start(cls, trial: Trial, ranks: Ranks) -> "Search":
+        if not trial.labelled:
+            raise InputError(f"A search needs labels, and {trial.dataset.name} has none. Name a column with --label.")
+        split = trial.split
+        rows = split.used if split.cross_validated else split.folds[0].train
+        rows = rows[np.argsort(trial.pixels[rows], kind="stable")]  # so that no name or order decides a sample
+        return cls(trial, ranks, Findings(""), nested_order(trial.target, split.groups, rows, trial.seeds[0]))
+
+    def rounds(self, candidates: int, scale: float = 1.0) -> list[Round]:
+        trial = self.trial
+        most = round(len(self.order) * (_MOST_OF_UNSPLIT_DATA if trial.split.cross_validated else 1))
+        classes = len(trial.target.names) if trial.target.task.has_classes else 0
+        return schedule(candidates, max(2, most), classes, scale)
+
+    def run(self, deadline: float | None) -> Selection:
+        """The finalists with their layers, and the images that chose them."""
+        models, rounds = self.trial.models, self.rounds(len(self.trial.models))
+        if deadline is not None:
+            models, rounds = self._within(_MOST_OF_THE_TIME * (deadline - time.monotonic()))
+        cache = self._cache_for(len(models), rounds)
+        groups, seen = self.trial.split.groups, 0
+        for number, this_round in enumerate(rounds, 1):
+            rows = np.sort(beginning(self.order, groups, this_round.images))
+            say(f"Round {number} of {len(rounds)}: {len(models)} models on {len(rows):,} images.")
+            standings = self._standings(cache, models, rows)
+            going_on = survivors(standings, this_round, last=number == len(rounds))
+            if not going_on:
+                raise ReplensError("\n  ".join(["No model could be scored.", *self.found.notes]))
+            self._record(number, len(rows), standings, going_on)
+            self.passes += len(models) * (len(rows) - seen)
+            models, seen = [model for model in models if model.name in going_on], len(rows)
+        self.passes -= len(models) * seen if cache is self.trial.cache else 0  # the finalists' passes are used again
+        layers = {name: standings[name].layer for name in going_on}
+        return Selection(layers, chose=np.isin(np.arange(len(groups)), rows))
+
+    def findings(self, final: Trial, left_out: dict[str, str]) -> Findings:
+        """The search's section, once `final` has said how many images the finalists get."""
+        found, images = self.found, len(self.trial.split.used)
+        found.add("candidates", len(self.trial.models))
+        found.add("finalists", len(final.models), n=len(final.split.test))
+        found.add("passes", self.passes + len(final.models) * len(final.split.used))
+        found.add("passes_to_try_all", len(self.trial.models) * images)
+        found.notes += [f"{name} was left out. {reason}" for name, reason in left_out.items()]
+        if len(final.split.used) < images:
+            found.notes.append(
+                f"To keep to the time, the finalists saw {len(final.split.used):,} of {images:,} images."
+            )
+        metric = quick_metric(self.trial.target, self.trial.metric)
+        return found.described(describe(Evidence(found.rows, found.details, metric)))
+
+    def _standings(self, cache: FeatureCache, models: list[Model], rows: np.ndarray) -> dict[str, Standing]:
+        trial, standings = self.trial, {}
+        needs = {model: self._needs(model, rows) for model in models}
+        every_need = [need for own in needs.values() for need in own]
+        errors = fill(cache, trial.dataset, every_need, ranks=self.ranks).failed
+        for model, own in needs.items():
+            if error := errors.get(model.card.fingerprint):
+                self.found.failures.append(Failure.of(model.name, error))
+                continue
+            scores = {}
+            for need in own:
+                arguments = cache.read(need), trial.target, rows, trial.split.groups, trial.metric, cache.device
+                score = self.found.attempt(model.name, quick_score, *arguments)
+                if not isinstance(score, Missing):
+                    scores[need.layer] = score
+            if scores:
+                standings[model.name] = best_layer(scores)
+        return standings
+
+    def _needs(self, model: Model, rows: np.ndarray) -> list[Need]:
+        """The default features and the two stages before the last, which one pass gives together."""
+        earlier = [] if model.name in self.trial.layers else model.card.stage_taps()[-3:-1]
+        return [self.trial.need(model, rows, layer) for layer in ("", *reversed(earlier))]
+
+    def _record(self, number: int, images: int, standings: dict[str, Standing], going_on: list[str]) -> None:
+        leader = going_on[0]
+        name = f"search_{quick_metric(self.trial.target, self.trial.metric).name}"
+        for model, each in standings.items():
+            columns = {"target": "label", "layer": each.layer, "protocol": f"round {number}", "n": images}
+            self.found.add(name, each.score, model, note="" if model in going_on else "dropped", **columns)
+            if model != leader:
+                self.found.add("search_gap", each.score.minus(standings[leader].score), model, other=leader, **columns)
+
+    def _within(self, seconds: float) -> tuple[list[Model], list[Round]]:
+        """Smaller samples if the rounds would take longer than this, and then fewer of the slowest models."""
+        trial, started = self.trial, time.monotonic()
+        first = np.sort(self.order[:_TIMED_IMAGES])
+        untimed = [model for model in trial.models if not trial.cache.speed(model)]
+        fill(trial.cache, trial.dataset, [need for model in untimed for need in self._needs(model, first)])
+        seconds -= time.monotonic() - started
+        costs = {model: 1 / (trial.cache.speed(model) or np.inf) for model in trial.models}
+        models, scale = sorted(costs, key=costs.__getitem__), 1.0
+        while True:
+            rounds = self.rounds(len(models), scale)
+            if _passes(len(models), rounds) * np.mean([costs[model] for model in models]) <= seconds:
+                break
+            if rounds[0].images > max(_FEWEST_IMAGES, 2 * len(trial.target.names)):
+                scale *= 0.8
+            elif len(models) > MOST_FINALISTS:
+                self.found.notes.append(f"{models.pop().name} was left out: it is too slow for the time given.")
+            else:
+                break
+        return [model for model in trial.models if model in models], rounds
+
+    def _cache_for(self, candidates: int, rounds: list[Round]) -> FeatureCache:
+        """bfloat16, if the processor has it and it saves more than the finalists' repeating their passes costs."""
+        cache = self.trial.cache
+        saved = _passes(candidates, rounds) * (1 - 1 / _BFLOAT16_SPEED_UP)
+        suits = cache.device.type == "cpu" and cache.precision == "float32" and has_fast_bfloat16(cache.device)
+        return replace(cache, precision="bfloat16") if suits and saved > MOST_FINALISTS * rounds[-1].images else cache
+
+
+def _passes(candidates: int, rounds: list[Round]) -> int:
+    passes, seen = 0, 0
+    for each in rounds:
+        passes += candidates * (each.images - seen)
+        candidates, seen = min(candidates, each.survivors), each.images
+    return passes
