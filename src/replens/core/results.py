@@ -42,8 +42,8 @@ def results_table(rows: list[Record]) -> pd.DataFrame:
     return table.astype(dict.fromkeys(texts, "str") | _NUMBERS)
 
 
-def write_csv(table: pd.DataFrame, path: str | Path | BinaryIO) -> None:
-    """Write a table that a spreadsheet opens safely.
+def write_csv(table: pd.DataFrame, path: str | Path | BinaryIO, append: bool = False) -> None:
+    """Write a table that a spreadsheet opens safely, or with `append` add its rows to the file.
 
     A leading apostrophe keeps text, headings included, from running as a formula. The byte-order mark makes accents
     read correctly.
@@ -52,7 +52,9 @@ def write_csv(table: pd.DataFrame, path: str | Path | BinaryIO) -> None:
     safe = table.copy()
     for name in texts:
         safe[name] = texts[name].astype(object).map(_as_text)
-    safe.rename(columns=_as_text).to_csv(path, index=False, encoding="utf-8-sig", errors="replace")
+    mode, encoding = ("a", "utf-8") if append else ("w", "utf-8-sig")
+    safe = safe.rename(columns=_as_text)
+    safe.to_csv(path, mode=mode, header=not append, index=False, encoding=encoding, errors="replace")
 
 
 def _as_text(value: object) -> object:
