@@ -150,6 +150,7 @@ def test_a_repeating_source_is_the_group(name):
         {"group": ["control"] * 3 + ["treated"] * 3},
         {"patient": list("abcdef")},
         {"person_id": [5, 9] * 3},
+        {"plant_name": SOURCES},
         {"site_id": SOURCES},
     ],
     ids=lambda columns: next(iter(columns)),
@@ -195,3 +196,7 @@ def test_a_group_column_with_gaps_is_refused(cells):
 def test_unlabelled_images_need_no_group():
     data = load({"label": ["a", "b", None, None], "patient": ["p", "p", None, None]})
     assert data.table["patient"].nunique() == 3
+
+
+def test_a_flag_that_is_the_target_is_no_split():
+    assert load({"is_valid": [0, 1, 0]}, label="is_valid").table["split"].isna().all()

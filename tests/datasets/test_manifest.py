@@ -210,8 +210,20 @@ def test_a_workbook(load, tmp_path):
         load_dataset((tmp_path / "m.xlsx").write_text("cut") and tmp_path / "m.xlsx")
 
 
-def test_decimal_commas(load):
-    assert list(load("path;dose\nimg/0.png;0,5\nimg/1.png;12\n", label="dose").table["label"]) == ["0.5", "12"]
+@pytest.mark.parametrize(
+    ("separator", "typed", "meant"),
+    [
+        (";", ("0,5", "12"), ["0.5", "12"]),
+        (";", ("1.250,5", "1,250"), ["1250.5", "1.25"]),
+        (",", ("1,250.5", "1,250"), ["1250.5", "1250"]),
+        (",", ("1\xa0250,5", "3"), ["1250.5", "3"]),
+        (",", ("1,250", "3"), ["1,250", "3"]),
+    ],
+)
+def test_numbers_in_any_style(load, separator, typed, meant):
+    rows = [("path", "dose"), ("img/0.png", f'"{typed[0]}"'), ("img/1.png", f'"{typed[1]}"'), ("Total", "9")]
+    data = load("\n".join(map(separator.join, rows)), label="dose")
+    assert (list(data.table["label"]), data.missing) == (meant, [])
 
 
 def test_images_alone_are_read_whatever_the_other_columns_hold(load, tmp_path):

@@ -102,6 +102,11 @@ CASES = [
         {name.format("batchA", "batchB"): dx for name, dx in PARTS.items()},
         {"sheet.csv": "code,verdict\nISIC_1,mel\nISIC_2,nv\nISIC_3,mel\nISIC_4,nv\n"},
     ),
+    case(
+        "finer-column",
+        {"ill/1.jpg": "ill", "ill/2.jpg": "ill", "well/3.jpg": "well"},
+        {"t.csv": "id,diagnosis,predicted_label\n1,flu,a\n2,cold,b\n3,none,a\n"},
+    ),
     case("parts-alone", {"part_1/a.jpg": "-", "part_2/b.jpg": "-"}),
     case("parts-of-classes", {"part_1/cat/a.jpg": "cat", "part_2/cat/b.jpg": "cat", "part_2/dog/c.jpg": "dog"}),
     case(
@@ -213,6 +218,10 @@ def test_samples_labels_and_splits(tmp_path, expected, files, masks, left_out):
 def test_what_is_ambiguous_is_refused(tmp_path, images, files, cause):
     with pytest.raises(InputError, match=cause):
         load_dataset(build(tmp_path, images, files=files))
+
+
+def test_a_class_of_line_drawings_is_no_folder_of_masks(tmp_path):
+    assert len(load_dataset(build(tmp_path, ["photo/1.png"], masks=["sketch/1.png"]))) == 2
 
 
 def test_each_level_is_a_column_and_the_one_in_use_is_shown(tmp_path):

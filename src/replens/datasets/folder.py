@@ -16,11 +16,13 @@ from replens.datasets.labels import (
     is_label_name,
     plausible_labels,
     same_classes,
+    says_label,
     with_evident_label,
 )
-from replens.datasets.levels import Levels, read_levels
+from replens.datasets.levels import Levels, are_numbered, read_levels
 from replens.datasets.masks import remove_masks
 from replens.datasets.matching import FileIndex
+from replens.datasets.names import plain
 from replens.datasets.table import free_name, make_dataset
 from replens.datasets.tree import Contents, is_image, is_output, printable, printable_ids, scan
 
@@ -53,6 +55,7 @@ def folder(
     if found:
         listed = combine(found, table["id"], has_split_folders=table["split"].notna().any())
         table = _side_by_side(table, listed)
+        notes.append(f"The images are joined to {describe(found)}.")
     elif table.columns.tolist() == [FOLDER_COLUMN, "split", "label", "id"] and levels.label_source:
         table = table.drop(columns=FOLDER_COLUMN)
     names = levels.files
@@ -106,51 +109,55 @@ def _side_by_side(levels: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
 
 
 def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: str) -> Dataset:
-    """The dataset labelled by its tables if they name a label, and otherwise by its folders."""
-    table = dataset.table
-    by_folder = table["label"]
+    """The dataset labelled by its tables, by its folders or by both; or unlabelled, if either could be meant."""
+    by_folder = dataset.table["label"]
+    table = dataset.table.assign(label=by_folder.mask(by_folder.notna()))
     if "label" in listed:
-        table = table.assign(label=table["original_label"]).drop(columns="original_label")
-    else:
-        table = table.assign(label=by_folder.mask(by_folder.notna()))
-    own = [name for name in table if name not in levels.table or name in ("label", "split")]
-    by_table = with_evident_label(replace(dataset, table=table[own], label_source="", label_candidates=()))
-    labels = by_table.table["label"]
-    notes = [*dataset.notes, f"Further columns come from {source}."]
-    if by_folder.nunique() > 1 or (
-        by_folder.notna().any() and not (by_table.label_source or by_table.label_candidates)
-    ):
-        is_named = len(by_table.label_columns) > 1 or is_label_name(by_table.label_columns[0])
-        covers_most = labels.count() > by_folder.count() / 2 or (labels.notna() & by_folder.isna()).any()
-        if not (by_table.label_source and is_named and covers_most):
-            rivals = _rivals(table, plausible_labels(table[own]), by_folder)
-            if not rivals:
-                return replace(dataset, notes=notes)
-            folders = [name for name in levels.table if name.startswith(FOLDER_COLUMN)]
-            unlabelled = dataset.table.assign(label=by_folder.mask(by_folder.notna()))
-            return replace(
-                dataset, table=unlabelled, label_source="", label_candidates=(*folders, *rivals), notes=notes
-            )
-        labels = _completed(labels, by_folder, source)
-    table = table.assign(**dict(by_table.table.items())).assign(label=labels)
+        table["label"] = table.pop("original_label")
+    own = table[[name for name in table if name not in levels.table or name in ("id", "label", "split")]]
+    by_table = with_evident_label(replace(dataset, table=own, label_source="", label_candidates=()))
+    candidates = (*by_table.label_candidates, *levels.candidates)
+    if by_folder.nunique() > 1 and not _outranks(by_table, by_folder):
+        rivals = _rivals(own, by_folder)
+        if not rivals:
+            return dataset
+        candidates = (*(name for name in levels.table if name.startswith(FOLDER_COLUMN)), *rivals)
+    elif by_table.label_source:
+        labels = by_table.table["label"]
+        whole = _completed(labels, by_folder, source) if by_folder.nunique() > 1 else labels
+        also = " and the folder names" if whole.count() > labels.count() else ""
+        table = table.assign(**dict(by_table.table.items())).assign(label=whole)
+        return replace(by_table, table=table, label_source=f"{by_table.label_source} of {source}{also}")
+    return replace(dataset, table=table, label_source="", label_candidates=candidates) if candidates else dataset
+
+
+def _outranks(by_table: Dataset, by_folder: pd.Series) -> bool:
+    """Whether the tables' label is evidently the target, although the images lie in several folders."""
+    labels, columns = by_table.table["label"], by_table.label_columns
     if not by_table.label_source:
-        return replace(
-            dataset,
-            table=table,
-            label_source="",
-            label_candidates=(*by_table.label_candidates, *levels.candidates),
-            notes=notes,
-        )
-    with_folders = " and the folder names" if labels.count() > by_table.table["label"].count() else ""
-    return replace(by_table, table=table, label_source=f"{by_table.label_source} of {source}{with_folders}")
+        return False
+    if not (labels.notna() & by_folder.notna()).any():
+        return True  # it labels the images that lie in no class folder
+    if labels.count() <= by_folder.count() / 2:
+        return False
+    if len(columns) > 1 or says_label(columns[0]):
+        return True
+    if are_numbered(by_folder.dropna().unique().tolist()):
+        return is_label_name(columns[0])
+    return plain(columns[0]) in ("dx", "diagnosis") and not _are_nested(labels, by_folder)
 
 
-def _rivals(table: pd.DataFrame, candidates: list[str], by_folder: pd.Series) -> list[str]:
-    """The columns that might be the label rather than the folders."""
-    full = [name for name in candidates if table[name].count() > len(table) / 2]
-    if any(same_classes(table[name], by_folder) for name in full):
-        return []
-    return [name for name in full if not is_attribute(name) and 1 < table[name].nunique() <= len(table) / 2]
+def _rivals(table: pd.DataFrame, by_folder: pd.Series) -> list[str]:
+    """The columns that might be the label rather than the folders. One that the folders explain confirms them."""
+    full = [name for name in plausible_labels(table) if table[name].count() > len(table) / 2]
+    classes = [name for name in full if not is_attribute(name) and 1 < table[name].nunique() <= len(table) / 2]
+    return [] if any(_are_nested(table[name], by_folder) for name in classes) else classes
+
+
+def _are_nested(first: pd.Series, second: pd.Series) -> bool:
+    """Whether the classes of one column are those of the other, or subdivide them."""
+    pairs = pd.DataFrame({"first": first, "second": second}).dropna().drop_duplicates()
+    return pairs["first"].is_unique or (pairs["second"].is_unique and len(pairs) <= 2 * pairs["first"].nunique())
 
 
 def _completed(labels: pd.Series, by_folder: pd.Series, source: str) -> pd.Series:

@@ -11,10 +11,10 @@ from replens.core.errors import InputError, listing
 from replens.datasets.names import as_flags, plain, shown, vocabulary, words
 
 _PEOPLE = vocabulary("patient pat pt pid mrn subject subj participant person individual volunteer donor writer signer")
-_RECORDINGS = vocabulary("lesion video vid slide wsi specimen recording")
+_RECORDINGS = vocabulary("lesion video vid slide wsi specimen recording clip movie")
 # These also name kinds of thing, as in `animal` = cat or `group` = control, so their values must look like ids.
 _THINGS = vocabulary(
-    "case study exam examination visit encounter accession series scan volume session clip movie sequence seq track "
+    "case study exam examination visit encounter accession series scan volume session sequence seq track "
     "scene group source parent sample biopsy tumor tumour nodule eye user identity driver speaker animal mouse rat cow "
     "plant tree leaf plot field well plate object item product document observation"
 )
@@ -55,7 +55,7 @@ def source_rank(column: str) -> int | None:
         return 0
     if _is_called(column, _RECORDINGS, f"(?:{_ID})?"):
         return 1
-    return 2 if _is_called(column, _THINGS, _ID) else None
+    return 2 if _is_called(column, _THINGS, _ID) and not plain(column).endswith("name") else None
 
 
 def _is_called(column: str, nouns: frozenset[str], ending: str) -> bool:
@@ -87,7 +87,11 @@ def _evident_source(dataset: Dataset) -> str | None:
             continue
         sources = dataset.categories(name)
         count = sources.nunique()
-        if count == len(sources) or (count == 1 and not sources.hasnans) or _is_target(dataset, sources):
+        if (
+            count == len(sources)
+            or (count == 1 and not sources.hasnans)
+            or (not sources.hasnans and _is_target(dataset, sources))
+        ):
             continue
         if rank is None and _behaves_like_a_source(dataset, sources):
             rank = 3
@@ -98,15 +102,15 @@ def _evident_source(dataset: Dataset) -> str | None:
 
 
 def _is_target(dataset: Dataset, sources: pd.Series) -> bool:
-    """Whether the classes are the sources under other names. Ages may differ for every patient, and are not."""
-    labels = dataset.table["label"].dropna()
-    classes, sources = labels.unique(), sources[labels.index]
-    if not len(classes) or sources.nunique() != len(classes) or (labels.groupby(sources).nunique() > 1).any():
+    """Whether each class lies in one source, so that none could be learnt from others. Ages are no classes."""
+    table = pd.DataFrame({"label": dataset.table["label"], "source": sources}).dropna()
+    classes = table["label"].unique()
+    if not 0 < table["source"].nunique() <= len(classes) or len(table.drop_duplicates()) > len(classes):
         return False
-    if not all(map(is_number, classes)) or labels.equals(sources):
+    if not all(map(is_number, classes)) or table["label"].equals(table["source"]):
         return True
-    numbers = classes.astype(float)
-    return numbers.max() - numbers.min() == len(classes) - 1
+    numbers = [float(number) for number in classes]
+    return max(numbers) - min(numbers) == len(classes) - 1
 
 
 def _behaves_like_a_source(dataset: Dataset, sources: pd.Series) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ FOLDER_COLUMN = "folder"
 # These say "label" outright, so they win over a column with an unfamiliar name.
 _LABELS = vocabulary("label labels class classes classname classid classlabel labelname labelid target groundtruth gt")
 _LIKELY = vocabulary(
-    "y category categories dx diagnosis diagnoses disease condition finding findings pathology species breed variety "
+    "category categories dx diagnosis diagnoses disease condition finding findings pathology species breed variety "
     "grade tags classification"
 )
 # Recorded beside a label more often than as one.
@@ -28,7 +29,7 @@ _ATTRIBUTES = vocabulary("age sex gender localization localisation location view
 _BOOKKEEPING = vocabulary(
     "path filepath file filename url uri width height xmin xmax ymin ymax bbox date time timestamp datetime fold kfold "
     "split site hospital center centre scanner camera device dataset source license licence author photographer "
-    "note notes comment comments caption description prediction predicted confidence index idx unnamed frame mask "
+    "note notes comment comments caption description pred prediction predicted confidence index idx unnamed frame mask "
     "md sha hash checksum format"
 )
 
@@ -51,6 +52,8 @@ def with_labels(dataset: Dataset, names: Sequence[str]) -> Dataset:
         raise InputError(f"The column {shown(names[0])} is empty. Name another with --label (label=).")
     is_folder = words(names[0]) == [FOLDER_COLUMN]  # a folder may be called NA
     table["label"] = table[names[0]] = typed if is_folder else _targets(typed, table["split"])
+    if names != ["label"] and _marks_a_split(names[0]) and same_classes(table["label"], table["split"]):
+        table["split"] = table["split"].mask(table["split"].notna())  # `is_valid` was the target, and no split
     return replace(
         dataset,
         table=table,
@@ -72,16 +75,18 @@ def with_evident_label(dataset: Dataset) -> Dataset:
         return with_labels(dataset, ["label"])
     candidates = plausible_labels(table)
     chosen = evident_labels(table, candidates)
-    if not chosen:
-        return replace(dataset, label_candidates=tuple(candidates))
-    if len(chosen) > 1:
-        ones = pd.DataFrame({name: as_flags(categories(table[name])) for name in chosen}).dropna() == "1"
-        if (ones.sum(axis=1) == 1).all():
+    if len(chosen) == 1:
+        return with_labels(dataset, chosen)
+    # Among one-hot columns, a class may be called `camera` or `date`.
+    flags = {name: as_flags(table[name]) for name in table.columns.drop(["id", "label", "split"])}
+    for names in chosen, [name for name in flags if flags[name] is not None and not _marks_a_split(name)]:
+        ones = pd.DataFrame({name: flags[name] for name in names}, table.index).dropna() == "1"
+        if chosen and len(ones) and (ones.sum(axis=1) == 1).all():
             classes = ones.idxmax(axis=1)
             labels = classes[~classes.str.fullmatch("unlabell?ed", case=False)]
-            source = f"the one-hot columns {listing(map(repr, chosen))}"
+            source = f"the one-hot columns {listing(map(repr, names))}"
             return replace(dataset, table=table.assign(label=labels), label_source=source)
-    return with_labels(dataset, chosen)
+    return with_labels(dataset, chosen) if chosen else replace(dataset, label_candidates=tuple(candidates))
 
 
 def plausible_labels(table: pd.DataFrame) -> list[str]:
@@ -101,23 +106,27 @@ def evident_labels(table: pd.DataFrame, candidates: list[str]) -> list[str]:
     """The one column that must be the target, or a block of 0/1 columns; none if there is a choice to make."""
     named = [name for name in candidates if is_label_name(name)]
     rivals = [name for name in candidates if name not in named and not is_attribute(name, named)]
-    if len(named) == 1 and (plain(named[0]) in _LABELS or not rivals):
+    if len(named) == 1 and (says_label(named[0]) or not rivals):
         return named
     if len(candidates) == 1:
         return candidates
     block = [name for name in candidates if name in named or name in rivals]
     if len(block) > 1 and all(as_flags(categories(table[name])) is not None for name in block):
-        # Beside a block of classes, a class may be called `camera` or `file`.
-        flags = [name for name in table.columns.drop(["id", "label", "split"]) if as_flags(table[name]) is not None]
-        wider = [name for name in table if name in block or (name in flags and not _marks_a_split(name))]
-        is_one_hot = ((table[wider].apply(lambda column: as_flags(categories(column))) == "1").sum(axis=1) == 1).all()
-        return wider if is_one_hot else block
+        return block
     return []
 
 
 def is_label_name(name: str) -> bool:
+    """Whether a column is called what labels usually are, as `class_id` and `skin_condition` are."""
     parts = [word for word in words(name) if word not in ("id", "name", "code", "idx", "index")]
-    return plain(name) in _LABELS or (bool(parts) and parts[-1] in _LABELS | _LIKELY)
+    is_predicted = any(word.startswith("pred") for word in parts[:-1])
+    return (
+        says_label(name) or plain(name) == "y" or (bool(parts) and parts[-1] in _LABELS | _LIKELY and not is_predicted)
+    )
+
+
+def says_label(name: str) -> bool:
+    return plain(name) in _LABELS
 
 
 def is_attribute(name: str, labels: Sequence[str] = ()) -> bool:
@@ -137,10 +146,12 @@ def _is_plausible(column: pd.Series) -> bool:
         return False
     if is_label_name(name):
         return True
-    if _BOOKKEEPING & set(words(name)) or source_rank(name) is not None or words(name)[-1:] in (["id"], ["uid"]):
+    if _BOOKKEEPING & set(words(name)) or words(name)[-1:] in (["id"], ["uid"]):
         return False
     if as_flags(column) is not None:
         return not _marks_a_split(name)
+    if source_rank(name) is not None:
+        return False
     if len(values) == 1 or all(map(split_in, values[:20])) or plain(name) in ("partition", "set", "subset"):
         return False
     return len(values) < column.count() or (_is_numeric(column) and plain(name) not in ("image", "img", "name"))
@@ -208,10 +219,12 @@ def _as_lists(values: set[str], name: str) -> dict[str, list]:
             return {value: list(ast.literal_eval(value)) for value in values}
         except (ValueError, SyntaxError, TypeError):
             return {}
+    if any(re.fullmatch(r"\d+(,\d{3})+", value) for value in values):
+        return {}
     for separator in "|;, " if plain(name) in ("labels", "tags") else "|;,":
         lists = {value: [item.strip() for item in value.split(separator)] for value in values}
         joined = set().union(*(items for items in lists.values() if len(items) > 1))
-        if len(joined & values) > len(joined) / 2 and not (separator == "," and all(map(str.isdigit, joined))):
+        if len(joined & values) > len(joined) / 2:
             return lists
     return {}
 

@@ -117,7 +117,7 @@ def _class_level(folders: pd.DataFrame) -> tuple[str | None, tuple[str, ...]]:
     names = [name for name in folders if folders[name].notna().any()]
     for name, below in zip(names, [*names[1:], None], strict=False):
         values = folders[name].dropna().unique().tolist()
-        if any(map(says_images, values)) or (all(map(says_storage, values)) and _are_numbered(values)):
+        if any(map(says_images, values)) or (all(map(says_storage, values)) and are_numbered(values)):
             continue
         if below is None or folders[below].isna().any():
             return name, ()
@@ -128,7 +128,7 @@ def _class_level(folders: pd.DataFrame) -> tuple[str | None, tuple[str, ...]]:
         is_shared = 1 < len(inner) <= len(pairs) / 1.5 and not all(map(_DATE.fullmatch, inner))
         if is_shared and (_source_name(folders[name]) or all(map(_DATE.fullmatch, values))):
             continue
-        if is_shared and len(values) > len(inner) and _are_numbered(values):
+        if is_shared and len(values) > len(inner) and are_numbered(values):
             return None, (name, below)
         return name, ()
     return None, tuple(name for name in names if folders[name].nunique() > 1)
@@ -139,7 +139,7 @@ def _is_initial(folder: str, subfolder: str) -> bool:
     return subfolder[:2].isalpha() and len(subfolder) > 1 and subfolder[0].lower() == folder.lower()
 
 
-def _are_numbered(names: list[str]) -> bool:
+def are_numbered(names: list[str]) -> bool:
     """Whether the names differ only in a number or a letter, as `part_1` and `part_2` do."""
     stems = {tuple(word for word in words(name) if len(word) > 1) for name in names}
     return len(stems) == 1

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from replens.datasets.names import says_storage, vocabulary, words
+from replens.datasets.names import says_images, says_storage, vocabulary, words
 from replens.datasets.splits import split_in
-from replens.datasets.tree import Tree, stem
+from replens.datasets.tree import Contents, Tree, stem
 
 _MARKS = b"mask", b"seg", b"trimap", b"gt", b"label", b"anno", b"truth", b"superpixel", b"matte"
 _MASK_WORDS = vocabulary(
@@ -24,19 +24,24 @@ def says_mask(name: str) -> bool:
     return bool(_MASK_WORDS.intersection(words(name)))
 
 
-def remove_masks(tree: Tree, root: Path) -> list[str]:
-    """Take the masks out of a tree, and return them. A class called `mask` stays."""
+def remove_masks(contents: Contents, root: Path) -> list[str]:
+    """Take the masks out of a tree, and return them. A class called `mask` stays, and so does one of line drawings."""
+    return _remove(contents, root, may_be_classes=not contents.tables)
+
+
+def _remove(tree: Tree, root: Path, may_be_classes: bool) -> list[str]:
     masks = _named_masks(tree.files) | _unnamed_masks(tree.files, root)
     if masks:
         tree.files = [file for file in tree.files if file not in masks]
     removed = sorted(masks)
-    has_images = bool(tree.files) or any(map(_holds_the_images, tree.folders))
+    is_a_pair = len(tree.folders) + bool(tree.files) == 2 and not may_be_classes
+    are_suspect = is_a_pair or any(map(says_images, tree.folders)) or len(tree.files) > _SAMPLE
     for name in list(tree.folders):
-        is_suspect = has_images or says_mask(name) or len(tree.folders) == 2
-        if is_suspect and _is_mask_folder(name, tree, root):
+        if (are_suspect or says_mask(name)) and _is_mask_folder(name, tree, root):
             removed += tree.folders.pop(name).all_files()
-    for folder in tree.folders.values():
-        removed += remove_masks(folder, root)
+    for name, folder in tree.folders.items():
+        is_above_classes = len(tree.folders) == 1 or split_in(name) is not None
+        removed += _remove(folder, root, may_be_classes and is_above_classes)
     return removed
 
 

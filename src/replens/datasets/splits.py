@@ -109,7 +109,8 @@ def _from_flags(frame: pd.DataFrame, has_label: bool) -> pd.Series | None:
         split = standard_split("".join(rest))
         if split and (has_label or plain(name) not in _SPLITS):
             flags = as_flags(column)
-            if flags is not None:
+            is_mostly_valid = "valid" in rest and flags is not None and (flags == "1").mean() > 0.75  # so a check
+            if flags is not None and not is_mostly_valid:
                 marks[split] = (flags == "1").to_numpy()
     if not marks:
         return None

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from replens.core.cells import is_number
+from replens.core.cells import categories, is_number
 from replens.core.errors import InputError, listing
 from replens.datasets.decode import SUFFIXES
 from replens.datasets.labels import is_label_name
+from replens.datasets.names import plain
 from replens.datasets.splits import split_in
 from replens.datasets.table import PATH_NAMES, as_text, columns_called
 from replens.datasets.tree import is_image
@@ -24,6 +25,9 @@ NamesFile = Callable[[str], bool]
 
 _PATH_THEN_REST = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))\s+(.*)", re.IGNORECASE)
 _HEADINGS = *PATH_NAMES, "id", "split", "label"
+_TOTALS = "total", "totals", "grandtotal", "sum"
+_WITH_POINT = re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d+)?")
+_WITH_COMMA = re.compile(r"[+-]?([1-9]\d{0,2}([.\s]\d{3})+|\d+)(,\d+)?")
 _FIRST_ROWS = 30
 _MOST_WORKBOOK_BYTES = 1 << 30
 
@@ -46,8 +50,7 @@ def read_table(path: Path, names_file: NamesFile) -> pd.DataFrame:
         return pd.DataFrame()
     separator = _separator(lines)
     cells = _delimited(path, text, separator, lines) if separator else _spaced(text, names_file)
-    frame = _under_header(cells, path, names_file)
-    return frame.apply(_with_decimal_points) if separator in (";", "\t") and len(frame) else frame
+    return _under_header(cells, path, names_file, expects_commas=separator == ";")
 
 
 def _separator(lines: list[str]) -> str | None:
@@ -124,7 +127,7 @@ def _workbook(path: Path, names_file: NamesFile) -> pd.DataFrame:
 def _records(path: Path, text: str) -> pd.DataFrame:
     """JSON lines, a list of objects, or an object that gives each image its label or its own object."""
     try:
-        if path.suffix.lower() == ".json":
+        if text.lstrip().startswith("[") or path.suffix.lower() == ".json":
             data = json.loads(text)
         else:
             data = [json.loads(line) for line in text.split("\n") if line.strip()]
@@ -149,10 +152,12 @@ def _first_image(cells: pd.DataFrame, names_file: NamesFile) -> int | None:
     return None
 
 
-def _under_header(cells: pd.DataFrame, path: Path, names_file: NamesFile) -> pd.DataFrame:
+def _under_header(cells: pd.DataFrame, path: Path, names_file: NamesFile, expects_commas: bool = False) -> pd.DataFrame:
     """The rows below the header, without spaces round their cells and without blank rows."""
-    cells = pd.DataFrame({i: column.str.strip() for i, column in cells.fillna("").items()})
+    cells = pd.DataFrame({i: column.str.strip().str.rstrip("\0") for i, column in cells.fillna("").items()})
     cells = cells.where(cells != "").dropna(how="all")
+    if len(cells) and plain(cells.iloc[-1].dropna().iloc[0]) in _TOTALS:
+        cells = cells.iloc[:-1]
     cells.index = pd.Index(cells.index + 1, name="line")
     rows = cells.head(_FIRST_ROWS).fillna("").to_numpy().tolist()
     above = rows[: _first_image(cells, names_file)]
@@ -170,9 +175,10 @@ def _under_header(cells: pd.DataFrame, path: Path, names_file: NamesFile) -> pd.
             f"{listing(header[:width])}. Put double quotes round a value that holds the separator."
         )
     kept = [i for i, name in enumerate(header) if name or body[i].notna().any()]
-    frame = body[kept].set_axis([header[i].lstrip("# ") or f"unnamed {i + 1}" for i in kept], axis=1)
-    repeats_header = body[kept[-1]] == header[kept[-1]]  # as when files are joined
-    return frame[~(repeats_header & (body[kept[0]] == header[kept[0]]))] if repeats_header.any() else frame
+    is_header_again = (body[kept[0]] == header[kept[0]]) & (body[kept[-1]] == header[kept[-1]])  # joined files
+    body = body[~is_header_again]
+    frame = pd.DataFrame({i: _plain_numbers(body[i], expects_commas) for i in kept})
+    return frame.set_axis([header[i].lstrip("# ") or f"unnamed {i + 1}" for i in kept], axis=1)
 
 
 def _familiar(row: list[str]) -> int:
@@ -195,11 +201,17 @@ def _headerless(cells: pd.DataFrame, names_file: NamesFile) -> pd.DataFrame:
     return cells.rename(columns=names)
 
 
-def _with_decimal_points(column: pd.Series) -> pd.Series:
-    """Spreadsheets that separate cells by semicolons write 2.5 as 2,5."""
-    values = column.dropna().unique()
-    if not any("," in value for value in values[:1000]) or any(
-        re.search(r",.*,|\..*,|[^\d],|,[^\d]", v) for v in values
-    ):
+def _plain_numbers(column: pd.Series, expects_commas: bool) -> pd.Series:
+    """A column of numbers such as 1,250.5 or 1.250,5, with decimal points and nothing between the thousands."""
+    if not column.str.contains(",", regex=False).any():
         return column
-    return column.str.replace(r"^([+-]?\d+),(\d+)$", r"\1.\2", regex=True)
+    values = categories(column).dropna().unique().tolist()
+    has_points, has_commas = (all(map(style.fullmatch, values)) for style in (_WITH_POINT, _WITH_COMMA))
+    if has_points and not (has_commas and expects_commas):
+        return column if has_commas else column.str.replace(",", "")  # 1,250 alone could be either
+    could_be_lists = not expects_commas and set(",".join(values).split(",")) <= set(values)
+    if has_commas and not could_be_lists:
+        return column.str.replace("[. \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]", "", regex=True).str.replace(
+            ",", "."
+        )
+    return column
