@@ -32,8 +32,15 @@ def dataset_open(classes=1_000, per_class=1_300):
         listing, data = timed(lambda: load_dataset(root))
         peer, theirs = timed(lambda: len(ImageFolder(root)))
         yield race(
-            f"List {files}", listing, "torchvision's ImageFolder", peer, quality=f"{len(data):,} and {theirs:,} rows"
+            f"List {files}", listing, "torchvision's ImageFolder", peer, "0.5x", f"{len(data):,} and {theirs:,} rows"
         )
+        # Linked folders repeat their files' names, so an id needs its class to be unique.
+        ids = data.table["id"].str.removesuffix(".JPEG")
+        listed = data.table.assign(id=ids, split=None).dropna(axis=1).sample(frac=1, random_state=0)
+        listed.to_csv(f"{root}/.ids.csv", index=False)
+        resolving, joined = timed(lambda: load_dataset(f"{root}/.ids.csv"))
+        quality = f"{len(joined):,} rows, {len(joined.missing)} missing"
+        yield race(f"Resolve {len(ids):,} shuffled ids", resolving, "ImageFolder", peer, "0.5x", quality)
         first_time, keys = timed(lambda: data.digests)
         with patch.object(hashing, "_read_all", wraps=hashing._read_all) as reader:
             again, same = timed(lambda: load_dataset(root).digests)

@@ -22,6 +22,8 @@ def categories(column: pd.Series) -> pd.Series:
     """A text column with one spelling for each value, and with words such as `NA` missing."""
     cells = column.dropna().unique().tolist()
     given = {cell: cell.strip() for cell in cells if cell.strip() not in _NO_VALUE}
+    if all(cell[0].isalpha() for cell in given.values()):
+        return in_one_case(respelt(column, given))
     numbers = {cell: _shortest(text) for cell, text in given.items() if is_number(text)}
     words = [text for cell, text in given.items() if cell not in numbers]
     if len(set(numbers.values())) > 1 and all(word.lower() in _NO_NUMBER for word in words):
@@ -57,6 +59,8 @@ def has_fractions(values: Iterable[str]) -> bool:
 
 
 def _shortest(number: str) -> str:
+    if number.isascii() and number.isdigit():
+        return number
     text = format(Decimal(number), "f")
     text = text.rstrip("0").rstrip(".") if "." in text else text
     return "0" if text == "-0" else text

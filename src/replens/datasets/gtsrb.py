@@ -7,7 +7,6 @@ import pandas as pd
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError
-from replens.core.progress import say
 from replens.datasets.index import listed_files
 from replens.datasets.tree import scan
 
@@ -27,9 +26,9 @@ _TEST_LABELS = "GT-final_test.csv"
 )
 def gtsrb(path: Path) -> Dataset:
     """GTSRB: 43 traffic signs, 39,209 training and 12,630 test images (Stallkamp et al. 2011)."""
-    train = _TRAIN
+    train, notes = _TRAIN, []
     if not (path / _TRAIN).is_dir() and (path / _REDUCED_TRAIN).is_dir():
-        say(f"{path} has the reduced training set that torchvision downloads, not the official {_TRAIN}.")
+        notes.append(f"This is the reduced training set that torchvision downloads, not the official {_TRAIN}.")
         train = _REDUCED_TRAIN
     rows = [
         # A file is named track_frame.ppm, and tracks are numbered within each class.
@@ -45,4 +44,4 @@ def gtsrb(path: Path) -> Dataset:
         {"id": f"{_TEST}/{file}", "label": code, "split": "test", "sign": f"test_{Path(file).stem}"}
         for file, code in zip(test["Filename"], test["ClassId"], strict=True)
     ]
-    return listed_files(path, rows, official=True, group="sign")
+    return listed_files(path, rows, official=True, group="sign", notes=notes)

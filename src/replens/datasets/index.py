@@ -1,7 +1,7 @@
 """Datasets whose image files are listed in an index."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from replens.datasets.table import make_dataset
 
 
 def listed_files(
-    root: Path, columns: Mapping[str, Any] | list[dict[str, Any]] | pd.DataFrame, **fields: Any
+    root: Path, columns: Mapping[str, object] | Sequence[Mapping[str, object]] | pd.DataFrame, **fields: Any
 ) -> Dataset:
     """The dataset whose `id` column names files under `root`. Those that the disk lacks go to `missing`."""
     frame = pd.DataFrame(columns)

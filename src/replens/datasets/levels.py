@@ -53,8 +53,11 @@ def read_levels(tree: Tree) -> Levels:
         if others:
             levels.label_source = f"the folder names at level {names.index(chosen) + 1} of {len(others) + 1}"
             levels.notes.append(f"Other levels of folders are columns for --label and --group: {listing(others)}.")
-    sources = {_source_name(folders[name]): folders[name] for name in names if _source_name(folders[name])}
-    table = folders.assign(split=splits, label=labels, **sources)
+    table = folders.assign(split=splits, label=labels)
+    for name in names:
+        source = _source_name(folders[name])
+        if source:
+            table[source] = folders[name]
     levels.table = table.astype(str).where(table.notna()).take(np.repeat(folders.index, sizes)).reset_index(drop=True)
     return levels
 
@@ -67,8 +70,8 @@ def _leaves(
         yield split, levels, tree.files
     splits = {} if split else _split_folders(tree, is_top=not levels)
     for name in splits:
-        below = tree.folders[name].folders
-        classes = classes | set(below) if len(below) > 1 else classes
+        if len(tree.folders[name].folders) > 1:
+            classes = classes | set(tree.folders[name].folders)
     for name, below in tree.folders.items():
         if name in splits:
             yield from _leaves(below, splits[name], levels, classes)

@@ -100,7 +100,7 @@ def load_images(
         dataset = replace(images_listed(path, **_with_root(options, path, None)), name=path.stem)
     elif isinstance(data, pd.DataFrame) and not holds_images(data, options.get("image_column")):
         _check_options(images_listed, 1, options, "a DataFrame")
-        dataset = images_listed(data, **options | {"root": _absolute(options.get("root") or ".", None)})
+        dataset = images_listed(data, **_with_root(options, Path.cwd(), None))
     else:
         dataset = _read_any(data, options, None)
     return settle_pixels(dataset, bands=bands, intensity=intensity, framing=framing)
@@ -115,7 +115,9 @@ def _read_any(data: object, options: Options, base: Path | None) -> Dataset:
             _check_options(from_image_frame, 1, options, "a DataFrame of images")
             return from_image_frame(data, **options)
         _check_options(from_frame, 1, options, "a DataFrame")
-        return from_frame(data, **options | {"root": _absolute(options.get("root") or ".", base)})
+        return from_frame(
+            data, root=_absolute(options.get("root") or ".", base), image_column=options.get("image_column")
+        )
     if isinstance(data, Mapping):
         return from_splits(data, lambda part: _read_any(part, options, base))
     if options:

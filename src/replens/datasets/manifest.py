@@ -99,10 +99,10 @@ def _none_on_disk(place: Place, missing: list[str]) -> InputError:
 def find_image_column(frame: pd.DataFrame, place: Place, named: str | None) -> str | None:
     """The column whose cells name the images, by their paths or their ids; None if none does."""
     if named is not None:
-        found = columns_named(frame, named)
-        if not found:
+        columns = columns_named(frame, named)
+        if not columns:
             raise unknown_name("image column", named, frame.columns)
-        return found[0]
+        return columns[0]
     step = max(1, len(frame) // _SAMPLE)
     samples = {name: as_text(column.iloc[::step]).dropna().tolist() for name, column in frame.items()}
     usable = [name for name in samples if samples[name] and name != "split" and not says_mask(name)]

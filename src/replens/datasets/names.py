@@ -1,6 +1,7 @@
 """The names of columns and folders, whatever their letter case and punctuation."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -15,7 +16,7 @@ def words(name: str) -> list[str]:
 
 def plain(name: str) -> str:
     """A name's letters and digits in lower case: `File Name` is `filename`."""
-    return re.sub(r"[\W_]", "", name.lower())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower())
 
 
 def vocabulary(text: str) -> frozenset[str]:

@@ -31,8 +31,9 @@ def locate(entry: Entry, root: Path) -> Path | None:
     level = [root]
     for depth in range(3):
         for start in level:
-            if found := next((folder for folder in _unwrapping(start) if _claims(entry, folder)), None):
-                return found
+            for folder in _unwrapping(start):
+                if _claims(entry, folder):
+                    return folder
         level = [below for folder in level for below in subfolders(folder)] if depth < 2 else []
     return None
 

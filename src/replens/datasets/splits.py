@@ -37,7 +37,7 @@ def one_for_each_split(names: Iterable[str], kind: str) -> dict[str, str]:
     Names that differ only in a number, such as `train_1` and `train_2`, are parts of one training split.
     """
     names = list(names)
-    chosen = {}
+    chosen: dict[str, str] = {}
     for split in "train", "val", "test":
         rivals = [name for name in names if split_in(name) == split]
         if rivals:
@@ -60,8 +60,7 @@ def splits_of(frame: pd.DataFrame) -> pd.Series | None:
     """Each row's split, from the text column that gives it under any name; None if there is none."""
     if "split" in frame and frame["split"].notna().any():
         return _read_column(frame["split"])
-    values = {name: column.dropna().unique() for name, column in frame.items() if name != "label"}
-    few = [name for name in values if len(values[name]) <= _MOST_SPELLINGS]
+    few = [name for name in frame if name != "label" and _has_few_values(frame[name])]
     found = {name: _read_column(frame[name]) for name in few if _gives_splits(frame[name])}
     if not found:
         return _from_flags(frame[few], has_label="label" in frame)
@@ -69,6 +68,10 @@ def splits_of(frame: pd.DataFrame) -> pd.Series | None:
     if not all(map(first.equals, others)):
         raise InputError(f"The columns {listing(map(repr, found))} give different splits. Call the one to use 'split'.")
     return first
+
+
+def _has_few_values(column: pd.Series) -> bool:
+    return column.head(1000).nunique() <= _MOST_SPELLINGS and column.nunique() <= _MOST_SPELLINGS
 
 
 def _gives_splits(column: pd.Series) -> bool:

@@ -6,11 +6,14 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from io import StringIO
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from replens.core.cells import categories, is_number
 from replens.core.errors import InputError, listing
@@ -45,7 +48,7 @@ def read_table(path: Path, names_file: NamesFile) -> pd.DataFrame:
         raise InputError(f"{path} is not UTF-8 text. Save it again as 'CSV UTF-8'.") from error
     if suffix in (".json", ".jsonl", ".ndjson"):
         return _records(path, text)
-    lines = [line for line in islice(text[:1_000_000].splitlines(), 1000) if line.strip()][:_FIRST_ROWS]
+    lines = list(filter(str.strip, text[:100_000].splitlines()))[:_FIRST_ROWS]
     if not lines:
         return pd.DataFrame()
     separator = _separator(lines)
@@ -72,8 +75,19 @@ def _delimited(path: Path, text: str, separator: str, first_lines: list[str]) ->
         layout = {"sep": separator, "names": range(width), "skipinitialspace": True, "skip_blank_lines": False}
         return pd.read_csv(StringIO(text), header=None, dtype=str, na_filter=False, **layout)
 
+    width = max(line.count(separator) for line in first_lines) + 1
+    if '"' not in text:  # Arrow is several times as fast, but takes only even rows and is lax about quotes
+        with suppress(pa.ArrowInvalid):
+            types = dict.fromkeys(map(str, range(width)), pa.string())
+            table = arrow_csv.read_csv(
+                pa.py_buffer(text.encode()),
+                arrow_csv.ReadOptions(column_names=list(types)),
+                arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(column_types=types),
+            )
+            return table.to_pandas().set_axis(range(width), axis=1)
     try:
-        return parse(max(line.count(separator) for line in first_lines) + 1)
+        return parse(width)
     except pd.errors.ParserError:  # a later row is longer, or a quote is never closed
         reader = csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
         try:

@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from replens.core.dataset import Dataset, Images
 from replens.core.errors import InputError, listing
@@ -19,7 +21,7 @@ PATH_NAMES = (
 )
 
 
-def make_dataset(columns: Mapping[str, Any] | pd.DataFrame, images: Images, **fields: Any) -> Dataset:
+def make_dataset(columns: Mapping[str, object] | pd.DataFrame, images: Images, **fields: Any) -> Dataset:
     """A dataset whose name `load_dataset` fills in. Rows that all lie in one split are not split."""
     given = pd.DataFrame(columns).reset_index(drop=True)
     given = given.reindex(columns=list(dict.fromkeys(["id", "label", "split", *given.columns])))
@@ -50,7 +52,7 @@ def columns_called(columns: Iterable[str], names: Iterable[str]) -> list[str]:
     return [column for name in names for column in spelt if spelt[column] == name]
 
 
-def class_names(codes: Iterable[Any], names: Mapping[Any, Any] | Sequence[Any], first: int = 0) -> list[str]:
+def class_names(codes: Iterable[Hashable], names: Mapping[Any, object] | Sequence[object], first: int = 0) -> list[str]:
     """The name of each code, where a list of names counts from `first`. Classes that share a name stay apart."""
     named = names if isinstance(names, Mapping) else dict(enumerate(names, first))
     uses = Counter(named.values())
@@ -98,4 +100,5 @@ def _as_json(value: object) -> str:
 
 def _composed(column: pd.Series) -> pd.Series:
     """An accent may be one character or two, which look alike and must not make two classes or two groups."""
-    return column if "".join(column.dropna().unique().tolist()).isascii() else column.str.normalize("NFC")
+    is_ascii = pc.string_is_ascii(pa.array(column, pa.large_string(), from_pandas=True))
+    return column.str.normalize("NFC") if pc.all(is_ascii).as_py() is False else column
