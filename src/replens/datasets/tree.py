@@ -53,11 +53,11 @@ def _fill(tree: Tree, found: Contents, real: str, prefix: str, above: tuple[str,
         others = []
         for entry in listed:
             name = entry.name
-            if name[0] == "." or name in _LITTER:
+            if name[0] == ".":
                 continue
             if name.lower().endswith(SUFFIXES) and entry.is_file():
                 tree.files.append(prefix + name)
-            else:
+            elif name not in _LITTER:
                 others.append(entry)
     for entry in others:
         if entry.is_dir():
