@@ -1,0 +1,33 @@
+"""`replens predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from replens.cli import parameters as p
+
+
+def predict(
+    exported: Annotated[Path, Argument(help="A folder that `replens export` wrote.")],
+    images: Annotated[list[str], Argument(help="Files, folders, or any DATA.")],
+    out: Annotated[Path, Option("--out", "-o", metavar="FILE.csv", help="Where to save the predictions.")],
+    root: p.Root = None,
+    image_column: p.ImageColumn = None,
+    intensity: p.Intensity = None,
+    device: p.Device = "auto",
+) -> None:
+    """Answer new images with an exported model."""
+    from replens.serving import load_exported
+    from replens.serving.predictions import check_csv, write_predictions
+
+    out = out.expanduser()
+    check_csv(out)
+    model = load_exported(exported, device=device)
+    dataset = model.read(images, **p.reading(None, root, image_column, None, intensity, None))
+    counts = write_predictions(model.tables(dataset, model.open(len(dataset))), out)
+    echo(f"Saved {counts.predicted:,} predictions to {out}")
+    if counts.unfamiliar:
+        echo(f"Unlike the images that the model was fitted on: {counts.unfamiliar:,}. See the column `unfamiliar`.")
+    if counts.unreadable:
+        echo(f"Could not be read: {counts.unreadable:,}. See the column `error`.")

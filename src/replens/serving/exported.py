@@ -1,0 +1,164 @@
+"""A backbone with its head, which answers new images exactly as it read those that it was fitted on."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load
+
+from replens.compute.device import pick_device
+from replens.core.dataset import Dataset
+from replens.core.errors import InputError, UnreadableImageError, listing
+from replens.core.progress import progress, say
+from replens.core.section import Record
+from replens.datasets.pixels import settle_pixels
+from replens.datasets.samples import ASK_FOR_INTENSITY
+from replens.extraction import Decoded, FeatureCache, Stream
+from replens.measures.outliers import Familiarity
+from replens.models import Model, load_backbone
+from replens.serving.folder import BACKBONE, DESCRIPTION, HEAD, content_key, damaged, read_description
+from replens.serving.heads import Gallery, LinearHead
+from replens.serving.images import gather, read_as_before
+
+_ROWS_AT_ONCE = 512
+
+
+@dataclass(eq=False, repr=False)
+class ExportedModel:
+    """What `load_exported` returns."""
+
+    backbone: Model
+    head: LinearHead | Gallery
+    familiarity: Familiarity
+    description: Record
+    """The contents of `replens-model.json`, such as `task`, `classes` and `expected`."""
+    device: str = "auto"
+
+    def predict(
+        self,
+        images: object,
+        *,
+        root: str | Path | None = None,
+        image_column: str | None = None,
+        intensity: Sequence[float] | None = None,
+    ) -> pd.DataFrame:
+        """Answer each image.
+
+        Args:
+            images: A file, a folder, a Pillow image, an array, a list of those, or anything that `load_dataset` reads.
+            root, image_column: For a table, as in `load_dataset`.
+            intensity: The values of black and white, for deep images on another scale than those of training.
+
+        Returns:
+            A row for each image, in the order given: `id`, `prediction`, `confidence`, the task's own columns,
+            `unfamiliar` and `error`. A file that cannot be read has an `error` and no prediction.
+
+        Example:
+            >>> load_exported("model/").predict("new-photos/")[["id", "prediction"]]  # doctest: +SKIP
+        """
+        dataset = self.read(images, root=root, image_column=image_column, intensity=intensity)
+        return pd.concat(self.tables(dataset, self._stream), ignore_index=True)
+
+    def prepare(self, image: object) -> np.ndarray:
+        """One image as the ONNX graph takes it: uint8 H x W x 3, or T x H x W x 3 if the framing is `tiles`."""
+        dataset = self.read([image])
+        tiles = Decoded(dataset, 0).prepared(self.backbone, None)
+        return np.stack(tiles) if dataset.framing == "tiles" else tiles[0]
+
+    def read(self, images: object, **options: object) -> Dataset:
+        """The images, to be decoded and framed as those of training were."""
+        given = {name: value for name, value in options.items() if value is not None}
+        options = self.description["decoding"] | given
+        dataset = gather(images, options)
+        decoding = dataset.decoding | {name: options[name] for name in ("bands", "intensity") if name in options}
+        return read_as_before(dataset, decoding, self.description["framing"])
+
+    def open(self, images: int | None = None) -> Stream:
+        """The network, made ready for about this many images."""
+        cache = FeatureCache(pick_device(self.device), self.description["precision"])
+        return Stream(cache, self.backbone, [self.description["layer"]], images)
+
+    def tables(self, dataset: Dataset, stream: Stream) -> Iterator[pd.DataFrame]:
+        """The rows of `predict`, a few hundred at a time. Files that were listed but cannot be opened come last."""
+        absent = [(name, f"Cannot read {name}: it is missing.") for name in dataset.missing]
+        absent += [(name, f"Cannot read {name}: save this kind of image as TIFF or PNG.") for name in dataset.unread]
+        unreadable, start = dict[int, str](), 0
+        features: list[np.ndarray] = []
+        with closing(stream.embed(dataset)) as chunks, progress("Predicting", len(dataset), least=200) as advance:
+            stop = 0
+            for chunk in chunks:
+                features += list(chunk.features)
+                unreadable |= chunk.unreadable
+                stop += len(chunk.rows) + len(chunk.unreadable)
+                advance(len(chunk.rows) + len(chunk.unreadable))
+                if len(unreadable) == len(dataset):
+                    raise UnreadableImageError(f"No image can be read. {listing(unreadable.values(), 3)}")
+                if len(features) >= _ROWS_AT_ONCE or stop == len(dataset):
+                    errors = [unreadable.get(row) for row in range(start, stop)]
+                    yield self._table(dataset.ids[start:stop], features, errors)
+                    features, start = [], stop
+        if absent:
+            names, reasons = zip(*absent, strict=True)
+            yield self._table(np.array(names, object), [], reasons)
+        for reason in [*unreadable.values(), *dict(absent).values()]:
+            say(reason)
+
+    def _table(self, ids: np.ndarray, features: list[np.ndarray], errors: Sequence[str | None]) -> pd.DataFrame:
+        """`features` has a row for each image that has no error."""
+        matrix = np.stack(features) if features else self.familiarity.reference[:1].astype(np.float32)
+        answers = self.head.answer(matrix)
+        answers["unfamiliar"] = self.familiarity.distance(matrix, "cpu") > self.familiarity.threshold
+        if any(errors):
+            answers = answers[: len(features)].set_axis(np.flatnonzero(pd.isna(list(errors)))).reindex(range(len(ids)))
+            answers["unfamiliar"] = answers["unfamiliar"].eq(True)
+        answers.insert(0, "id", ids)
+        answers["error"] = pd.Series(errors, dtype=object)
+        return answers
+
+    @cached_property
+    def _stream(self) -> Stream:
+        return self.open()
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(replace(self))  # without the open network
+
+    def __repr__(self) -> str:
+        return f"ExportedModel({self.backbone.name!r}, task={self.description['task']!r})"
+
+
+def load_exported(folder: str | os.PathLike[str], *, device: str = "auto") -> ExportedModel:
+    """Open what `replens export` wrote. It needs no network, no cache and no data, and runs no code from the folder.
+
+    Args:
+        folder: The exported model.
+        device: `cpu`, `cuda`, `cuda:1`, `mps`, or `auto` for a GPU where there is one.
+
+    Returns:
+        The model, whose `predict(images)` gives a DataFrame.
+
+    Example:
+        >>> load_exported("model/").predict(["a.jpg", "b.jpg"])["prediction"].tolist()  # doctest: +SKIP
+        ['roses', 'tulips']
+    """
+    path = Path(folder).expanduser().absolute()
+    description = read_description(path)
+    try:
+        if not (path / BACKBONE).is_file():
+            raise damaged(path / BACKBONE)
+        if not (path / HEAD).is_file() or content_key(path / HEAD) != description["files"][HEAD]:
+            raise damaged(path / HEAD)
+        state, task, names = load((path / HEAD).read_bytes()), description["task"], description["classes"]
+        if task == "retrieve":
+            head: LinearHead | Gallery = Gallery.from_state(state, names, description["gallery"])
+        else:
+            head = LinearHead.from_state(state, task, names)
+        backbone = load_backbone(path, description["backbone"])
+        _ = backbone.card  # loads and checks the weights
+    except (KeyError, TypeError):
+        raise damaged(path / DESCRIPTION) from None
+    return ExportedModel(backbone, head, Familiarity.from_state(state), description, device)
