@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from replens.analyses import Fit, Trial, fits_of
+from replens.analyses import Fit, Trial
+from replens.analyses.fit import fits_of
 from replens.core.errors import InputError, listing, unknown_name
 from replens.core.progress import say
 from replens.core.results import Results
