@@ -13,11 +13,9 @@ from safetensors.numpy import load
 
 from replens.compute.device import pick_device
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError, UnreadableImageError, listing
+from replens.core.errors import UnreadableImageError, listing
 from replens.core.progress import progress, say
 from replens.core.section import Record
-from replens.datasets.pixels import settle_pixels
-from replens.datasets.samples import ASK_FOR_INTENSITY
 from replens.extraction import Decoded, FeatureCache, Stream
 from replens.measures.outliers import Familiarity
 from replens.models import Model, load_backbone

@@ -1,7 +1,7 @@
 """The images to answer, however they are given. Labels, splits and groups play no part, and no image is dropped."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -13,11 +13,11 @@ from replens.core.dataset import Dataset
 from replens.core.errors import InputError
 from replens.core.section import Record
 from replens.datasets import load_images
-from replens.datasets.pixels import settle_pixels
-from replens.datasets.samples import ASK_FOR_INTENSITY
 from replens.datasets.images import ChainedImages, FileImages
 from replens.datasets.objects import from_items
+from replens.datasets.pixels import settle_pixels
 from replens.datasets.recognise import layout_of
+from replens.datasets.samples import ASK_FOR_INTENSITY
 from replens.datasets.table import make_dataset
 from replens.datasets.tree import is_image, printable, scan
 

@@ -1,6 +1,5 @@
 """Predictions streamed to a CSV file, without harm to a file of the user's."""
 
-import itertools
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ import pandas as pd
 from replens import store
 from replens.core.errors import InputError
 from replens.core.files import atomic, check_can_create
+from replens.core.folder import set_aside
 from replens.core.progress import say
 from replens.core.results import write_csv
-from replens.core.folder import set_aside
 from replens.serving.folder import content_key
 
 _START = b"\xef\xbb\xbfid,prediction,confidence,"
@@ -34,7 +33,9 @@ def check_csv(path: Path) -> None:
     if path.exists():
         with path.open("rb") as file:
             if file.read(len(_START)) != _START and path.stat().st_size:
-                raise InputError(f"{path} is your own file, and the predictions would replace it. Choose another --out.")
+                raise InputError(
+                    f"{path} is your own file, and the predictions would replace it. Choose another --out."
+                )
 
 
 def write_predictions(tables: Iterable[pd.DataFrame], path: Path) -> Counts:
