@@ -17,6 +17,8 @@ from replens.extraction.processes import FeedingProcess, can_fork
 T = TypeVar("T")
 _FORKED_INPUTS = 1000
 """Fewer inputs than this do not repay starting processes."""
+_FEW_WORKERS = 4
+_LARGE_SIDE = 128
 _LARGE_BLOCK = 31 << 20
 """Once a block has been freed, glibc reuses smaller ones without faulting them in again. It learns up to 32 MiB."""
 
@@ -28,6 +30,14 @@ def worker_count(device: torch.device) -> int:
     from joblib import cpu_count  # it knows a container's limit
 
     return max(2, min(32, cpu_count() // launch().local_size))
+
+
+def _processes_pay(feeder: Feeder, inputs: int, workers: int) -> bool:
+    """Pillow lets go of the interpreter lock, so a few threads are faster on large pictures that no view alters."""
+    if workers == 1 or inputs < _FORKED_INPUTS:
+        return False
+    large = any(model.card.image_size >= _LARGE_SIDE for model in feeder.models)
+    return workers > _FEW_WORKERS or any(feeder.views) or not large
 
 
 def run_chunks(
@@ -53,7 +63,7 @@ def run_chunks(
 
     np.empty(_LARGE_BLOCK, np.uint8)
     with ExitStack() as cleanup:
-        if workers > 1 and inputs >= _FORKED_INPUTS and can_fork():
+        if _processes_pay(feeder, inputs, workers) and can_fork():
             feeder.warm_up()
             with suppress(OSError):  # the system has no room for more
                 for _ in range(workers):
