@@ -81,9 +81,3 @@ class FeatureCache:
 
     def _speed_key(self, model: Model) -> list[str]:
         return [model.card.fingerprint, platform.node(), self.device.type, self.precision]
-
-
-def pixel_keys(dataset: Dataset) -> np.ndarray:
-    from replens.extraction.surveying import survey
-
-    return survey(dataset).pixels
