@@ -50,7 +50,7 @@ def results_of(*figures, models=("a", "b"), **fields):
 
 
 def default_sections(models, dataset, classes, rng):
-    """What a comparison shows by default: 9 figures and 6 tables."""
+    """About what a comparison shows by default."""
     skill = dict(zip(models, np.sort(rng.uniform(0.6, 0.93, len(models)))[::-1].tolist(), strict=True))
     scores = [
         estimate(skill[model] - 0.1 * i + rng.normal(0, 0.01), model=model, panel=probe, mark=model == models[0])
@@ -61,7 +61,10 @@ def default_sections(models, dataset, classes, rng):
     for score in scores:
         probe = score["panel"]
         board[score["model"]] |= {probe: score["value"], f"{probe}_low": score["low"], f"{probe}_high": score["high"]}
-    cost = [{"model": model, "x": 10 ** rng.uniform(6.5, 8.5), "y": skill[model]} for model in models]
+    cost = [
+        estimate(skill[model], model=model, x=10 ** rng.uniform(7.5, 10), y=skill[model], mark=model == models[0])
+        for model in models
+    ]
     geometry = [{"model": model, "x": rng.uniform(-3.5, -1), "y": rng.uniform(0.3, 0.9)} for model in models]
     pairs = [
         {"row": a, "column": b, "value": 1.0 if a == b else 0.95 - 2 * abs(skill[a] - skill[b])}
@@ -83,14 +86,23 @@ def default_sections(models, dataset, classes, rng):
         }
         for query, model, rank in product(range(4), models, range(6))
     ]
-    per_class = [{"class": f"class {i}", "images": 30 + i, "recall": rng.random()} for i in range(min(classes, 200))]
-    details = [Figure("table", f"Detail {i}", per_class, formats={"recall": "percent"}, folded=True) for i in range(5)]
+    per_class = [
+        {"model": model, "class": f"class {i}", "images": 30 + i, "recall": rng.random()}
+        for model, i in product(models, range(min(classes, 200)))
+    ]
+    mistakes = [
+        {"model": model, "pair": f"class {pair} as {i % 3}", "image": f"image{rng.integers(48)}", "caption": "a.jpg"}
+        for (i, model), pair, _ in product(enumerate(models), range(5), range(8))
+    ]
+    details = [
+        Figure("images", "Mistakes", mistakes, choose=["model", "pair"]),
+        Figure("table", "By class", per_class, formats={"recall": "percent"}, folded=True, choose=["model"]),
+    ]
     caption = "Further right is better. Lines are 95% intervals, and shaded rows cannot be told from the best."
     ranking = [
         Figure("intervals", "Accuracy by probe", scores, caption, x_label="top-1 accuracy", formats=PERCENT),
         Figure("table", "Leaderboard", list(board.values()), formats=dict.fromkeys(PROBES, "percent")),
-        Figure("scatter", "Against size", cost, "", "parameters", "accuracy", {"y": "percent"}, log_x=True),
-        Figure("scatter", "Against speed", cost, "", "images a second", "accuracy", {"y": "percent"}, folded=True),
+        Figure("scatter", "Cost", cost, "", "operations", "accuracy", {"y": "percent"}, log_x=True, headline=True),
     ]
     similarity = [
         Figure("scatter", "Uniformity against tolerance", geometry, "", "uniformity", "tolerance"),
@@ -131,9 +143,24 @@ def further_section(models, dataset, rng):
         for i, j in product(range(6), range(6))
     ]
     examples = [{"row": "", "image": f"image{i}", "caption": name} for i, name in enumerate(CORRUPTIONS)]
+    steps = np.linspace(0, 1, 40).tolist()
+    curves = [{"model": model, "x": x, "y": x ** (1 - top[model])} for model in models for x in steps]
+    guesses = [{"panel": model, "x": x, "y": x + rng.normal(0, 0.1)} for model in models[:3] for x in steps]
     figures = [
+        Figure("curves", "ROC", curves, "", "false positive rate", "true positive rate", diagonal=True),
+        Figure("points", "Predicted against true", guesses, "", "true", "predicted", diagonal=True),
         Figure("lines", "By layer", layers, "", "layer", "accuracy", PERCENT, reference=0.1),
-        Figure("lines", "By epoch", epochs, "", "epoch", "accuracy", PERCENT, log_x=True),
+        Figure(
+            "lines",
+            "By epoch",
+            epochs,
+            "",
+            "epoch",
+            "accuracy",
+            PERCENT,
+            log_x=True,
+            levels={models[0]: 0.8, "baseline": 0.2},
+        ),
         Figure("lines", "Differences", gaps, "", "severity", "points", {"value": "points"}, reference=0),
         Figure("bars", "Invariance", views, y_label="CKA with the clean view", reference=0.5),
         Figure("heatmap", "Error by corruption", errors, formats=PERCENT),
@@ -150,6 +177,8 @@ def sample(models, datasets=("photos",), classes=10, everything=True):
         sections += [further_section(models, dataset, rng)] if everything else []
     sentence = f"{models[0]} is best, with 91.2% accuracy, and its lead of 4.1 points is more than noise."
     verdict = {"winner": models[0], "contenders": models[:1], "best": models[0], "sentence": sentence}
+    verdict |= {"metric_title": "accuracy", "baseline": 0.2, "beats_baseline": True, "cheapest": models[0]}
+    verdict |= {"expected": estimate(0.912)}
     return results_of(
         models=models,
         sections=sections,

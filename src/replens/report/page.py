@@ -125,7 +125,7 @@ class Page:
                 block.choices.append(choice)
                 block.views.append(self._render(f"{figure.kind}.html", records=records, **values).decode())
         if figure.kind == "table":
-            write_csv(pd.DataFrame(figure.records, dtype=object), csv := io.BytesIO())
+            write_csv(pd.DataFrame(figure.records).convert_dtypes(), csv := io.BytesIO())
             block.files = {suffix: self._render(f"table.{suffix}", **values) for suffix in ("md", "tex")}
             block.files["csv"] = csv.getvalue()
             return

@@ -11,7 +11,7 @@ T = TypeVar("T")
 _WORD = r"[^\s\\/\"<>|]"
 _FOLDER = rf"{_WORD}+(?:(?<![.,:;]) {_WORD}+){{0,4}}[\\/]+"  # It may hold spaces, but does not span a clause.
 # A root, then folders. One letter is no first folder: `/m/01g317` is a class of Open Images.
-_START = r"(?<![\w/\\.)\]<…%])(?:file://)?(?:[A-Za-z]:[\\/]+|\\{2,4}|~[\w.-]*/|/(?=[^\s/]{2,}/))"
+_START = r"(?<![\w/\\.)\]<…%])(?:file://)?(?:[A-Za-z]:[\\/]+(?=\w)|\\{2,4}(?=[\w.-]+\\+\w)|~[\w.-]*/|/(?=[^\s/]{2,}/))"
 _FOLDERS = re.compile(rf"{_START}(?:{_FOLDER})*")
 _HOME = re.compile(rf"{_START}(?:home|Users)[\\/]+[\w.@-]+(?![\w.@\\/-])(?! {_WORD}+[\\/])")
 
