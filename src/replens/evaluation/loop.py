@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from torch import Tensor
 
 from replens import store
 from replens.compute.device import pick_device
 from replens.compute.retrieval import retrieve
 from replens.core import registry
 from replens.core.errors import InputError
-from replens.core.features import Features, Rows
+from replens.core.features import Rows
 from replens.core.hashing import fingerprint
 from replens.evaluation.fitting import Classifier, Device, Fitted, fit_probe
 from replens.evaluation.metric import Metric
@@ -173,7 +174,10 @@ def _outputs_key(fit_key: str | None, split: Split, rows: np.ndarray, tested_key
 
 
 def _take(features: Rows, positions: np.ndarray) -> Rows:
-    return features.take(positions) if isinstance(features, Features) else features[positions]
+    """Some rows, which stay unread if the features are lazy."""
+    if isinstance(features, np.ndarray | Tensor) or not hasattr(features, "take"):
+        return features[positions]
+    return features.take(positions)
 
 
 def _answers(spec: ProbeSpec, fitted: Fitted, features: Rows, truth: np.ndarray) -> Answers:

@@ -39,6 +39,10 @@ class Metric:
     needs_probabilities: ClassVar[bool] = False
     balanced: ClassVar[bool] = False
     """Whether a probe fitted for it should weigh every class alike."""
+    counts: ClassVar[bool] = False
+    """Whether it counts right answers, rather than varying smoothly with the outputs. See `Design.inflation`."""
+    mutual_inflation: ClassVar[float] = 4.0
+    """In retrieval, what multiplies the variance when the queries are also what is found. 4 is the most."""
     decides: ClassVar[bool] = True
     """False for one that only describes, because a useless probe could score perfectly on it."""
 
@@ -63,11 +67,6 @@ class Metric:
     def at_random(self, relevant: np.ndarray, size: np.ndarray) -> np.ndarray:
         """In retrieval, each query's expected value if its gallery of `size`, `relevant` of them right, is shuffled."""
         raise NotImplementedError
-
-    def weakness(self, value: float, truth: Target) -> float:
-        """How far a value is from perfect, where 1 is as far as guessing is."""
-        perfect = self.limits[self.higher_is_better]
-        return abs(value - perfect) / max(abs(self.chance(truth, truth).value - perfect), 1e-300)
 
     def text(self, value: float) -> str:
         """A value as a sentence gives it."""
@@ -94,12 +93,13 @@ class Metric:
 
     def _score(self, outputs: Outputs, runs: list[Run]) -> Score:
         value, influence, weights = mean_over([self.measure(outputs.truth, run.answers) for run in runs])
-        design, inflation = outputs.design, 1.0
+        score = Score(value, influence, outputs.design, self.limits, self.higher_is_better, weights)
         if outputs.mutual:
-            inflation = 2.0
-        elif design.folds is not None:
-            inflation = design.inflation(self.weakness(value, outputs.truth))
-        return Score(value, influence, design, self.limits, self.higher_is_better, weights, inflation)
+            return replace(score, inflation=self.mutual_inflation)
+        if outputs.design.folds is None or not self.decides:
+            return replace(score, inflation=outputs.design.inflation(0.0, self.counts))
+        chance = self.chance(outputs.truth, outputs.truth)
+        return score.cross_validated(chance.value, chance.influence, self.counts)
 
 
 def get_metric(name: str) -> Metric:

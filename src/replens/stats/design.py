@@ -28,15 +28,21 @@ class Design:
         folds = None if self.folds is None else np.asarray(self.folds)[rows]
         return type(self)(groups, folds)
 
-    def inflation(self, weakness: float = 1.0) -> float:
+    def inflation(self, weakness: float = 1.0, counts: bool = False) -> float:
         """The true variance of a score over the variance that independent units would give.
 
-        Under cross-validation image i helps to predict j and j helps to predict i, so their errors are correlated.
-        `weakness` runs from 0, for features that leave a probe no doubt, to 1 for features that tell it nothing.
+        Under cross-validation image i helps to predict j and j helps to predict i, which can double the variance. It
+        does so as far as the probe is swayed by single images: where features are weak, and where folds are few.
+
+        Args:
+            weakness: From 0, for features that leave a probe no doubt, to 1 for features that tell it nothing.
+            counts: Whether the score counts right answers, which keeps about 2 / pi of the effect.
         """
         if self.folds is None:
             return 1.0
-        return 1.05 + 0.65 * float(np.clip(weakness, 0, 1))
+        training_folds = max(len(np.unique(self.folds)) - 1, 1)
+        swayed = min(max(weakness, 0.0) + 0.4 / training_folds, 1.0)
+        return 1 + swayed * (0.6 if counts else 1.0)
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """The sum of per-image values within each unit."""

@@ -46,8 +46,7 @@ def coin_flips(mean: float, residuals: np.ndarray, shares: np.ndarray, design: D
     prior = _PRIOR_VARIANCE / units
     # Neither luck among groups nor a rare, heavily weighted class that happens to be all right may narrow the
     # interval: the variance is at least that of independent images, with a coin flip for the heaviest's extra weight.
-    typical, counted = shares @ shares, shares > 0
-    least = typical * np.sum(residuals[counted] ** 2 / shares[counted]) + (shares.max() ** 2 - typical**2) / 4
+    least = residuals @ residuals + (shares.max() ** 2 - (shares @ shares) ** 2) / 4
 
     def flips(observed: float) -> float:
         return (mean * (1 - mean) + prior) / (max(observed, least) + prior / units)

@@ -1,6 +1,6 @@
 """A metric's value with each image's influence on it, from which its interval and its paired tests follow."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf, isfinite, nan
 from typing import Self
@@ -14,6 +14,7 @@ from replens.stats.intervals import Estimate, clopper_pearson, coin_flips, criti
 from replens.stats.paired import sign_flip
 
 FEW_GROUPS = 10
+_CLEAR_LEAD = 5  # standard errors
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Score:
     """How much each image counts, where they do not count alike."""
     inflation: float = 1.0
     """What multiplies the variance because images help to predict each other."""
+    learnt: float = 1.0
+    """The share of the variance that comes from the answers and is so inflated. The rest is the targets' own."""
     by_seed: dict[int, Estimate] = field(default_factory=dict)
     """Each seed's own estimate, where `value` is a mean over several."""
     seed_variance: float = 0.0
@@ -58,7 +61,7 @@ class Score:
             )
         mean = float((counts * checked).sum() / counts.sum())
         influence = (checked - mean) * counts / counts.mean()
-        return cls(mean, influence, design, weights=counts, inflation=design.inflation(2 * (1 - mean)))
+        return cls(mean, influence, design, weights=counts, inflation=design.inflation(2 * (1 - mean), counts=True))
 
     @property
     def seed_deviation(self) -> float:
@@ -85,13 +88,28 @@ class Score:
         """Each unit's part of the value, times the number of images. For accuracy, how many it has right."""
         return self.design.totals(self.influence + self.value * len(self.shares) * self.shares)
 
+    def cross_validated(self, chance: float, chance_influence: np.ndarray, counts: bool) -> Self:
+        """With the inflation that fits features which lead guessing by this much.
+
+        They are weak if the lead is a small part of the way to a perfect score, and if it is few standard errors.
+        """
+        own = np.sum(self.design.totals(self.influence) ** 2)
+        learnt = min(own, np.sum(self.design.totals(self.influence - chance_influence) ** 2))
+        lead = max(self.value - chance if self.higher_is_better else chance - self.value, 0.0)
+        weakness = 1.0
+        if lead > 0:
+            noise = _CLEAR_LEAD**2 * learnt / len(self.influence) ** 2
+            weakness = (1 - lead / abs(self.limits[self.higher_is_better] - chance) + noise / (noise + lead**2)) / 2
+        return replace(self, inflation=self.design.inflation(weakness, counts), learnt=learnt / own if own else 1.0)
+
     def estimate(self) -> Estimate:
         """The value with its 95% interval."""
         units = len(self.totals)
         few = self.design.groups is not None and units < FEW_GROUPS
         note = f"only {units} group{'s' * (units > 1)}" if few else ""
         low, high = self.bounds(ALPHA / 2)
-        return Estimate(self.value, low, high, len(self.influence), note or "only 1 image" * bool(np.isnan(low)))
+        count = int(np.count_nonzero(self.shares))
+        return Estimate(self.value, low, high, count, note or "only 1 image" * bool(np.isnan(low)))
 
     def bounds(self, tail: float) -> tuple[float, float]:
         """A lower and an upper bound, each wrong with the chance `tail`.
@@ -101,15 +119,16 @@ class Score:
         """
         lowest, highest = self.limits
         residuals, width = self.influence / len(self.influence), highest - lowest
+        inflation = 1 + (self.inflation - 1) * self.learnt
         if isfinite(width):
             mean = float(np.clip((self.value - lowest) / width, 0, 1))
-            flips = coin_flips(mean, residuals / width, self.shares, self.design) / self.inflation
+            flips = coin_flips(mean, residuals / width, self.shares, self.design) / inflation
             low, high = clopper_pearson(mean, flips, tail)
             return lowest + width * low, lowest + width * high
         spread, freedom = variance(residuals, self.shares, self.design)
         if not freedom:
             return nan, nan
-        margin = critical_t(freedom, tail) * float(np.sqrt(self.inflation * spread))
+        margin = critical_t(freedom, tail) * float(np.sqrt(inflation * spread))
         limit = lowest if isfinite(lowest) else highest
         distance = self.value - limit
         if not (isfinite(limit) and distance):

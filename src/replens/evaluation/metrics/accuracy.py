@@ -13,6 +13,7 @@ class Top1(Metric):
 
     title = "accuracy"
     tasks = ("classify",)
+    counts = True
     format = "percent"
 
     def measure(self, truth: Target, answers: Answers) -> Measured:
@@ -25,6 +26,7 @@ class Top5(Metric):
 
     title = "top-5 accuracy"
     tasks = ("classify",)
+    counts = True
     format = "percent"
 
     def measure(self, truth: Target, answers: Answers) -> Measured:

@@ -26,12 +26,14 @@ class AveragePrecision(Metric):
 
 
 def _precision(present: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
-    """An image counts through its own precision, and through that of each positive that scores no higher."""
+    """Leaving an image out removes its own precision, and moves that of each positive that scores no higher."""
     level = np.unique(-scores, return_inverse=True)[1]
     found, seen = np.bincount(level, present), np.bincount(level).cumsum()
-    precision = found.cumsum() / seen
+    precision, others = found.cumsum() / seen, np.maximum(seen - 1, 1)
     value = float(found @ precision / found.sum())
-    gain = np.cumsum((found / seen)[::-1])[::-1]
-    dilution = np.cumsum((found * precision / seen)[::-1])[::-1]
-    slope = present * (precision[level] - value + gain[level]) - dilution[level]
-    return value, slope / present.mean()
+    gain, loss = (1 - precision) / others, precision / others
+    gained = np.cumsum((found * gain)[::-1])[::-1] - gain
+    lost = np.cumsum((found * loss)[::-1])[::-1]
+    own = (precision - value + gained) / max(found.sum() - 1, 1)
+    change = np.where(present, own[level], -lost[level] / found.sum())
+    return value, (change - change.mean()) * len(scores)

@@ -14,6 +14,7 @@ class Balanced(Metric):
 
     title = "balanced accuracy"
     tasks = ("classify",)
+    counts = True
     format = "percent"
     balanced = True
 

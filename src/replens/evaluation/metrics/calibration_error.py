@@ -26,6 +26,3 @@ class CalibrationError(Metric):
         bins = (confidence * _BINS).astype(int).clip(max=_BINS - 1)
         signs = np.sign(np.bincount(bins.ravel(), misses.ravel()))
         return mean_of((signs[bins] * misses).reshape(len(bins), -1).mean(1))
-
-    def weakness(self, value: float, truth: Target) -> float:
-        return 0.0

@@ -14,6 +14,7 @@ class F1(Metric):
 
     title = "F1"
     tasks = ("classify", "multilabel")
+    counts = True
     balanced = True
 
     def measure(self, truth: Target, answers: Answers) -> Measured:

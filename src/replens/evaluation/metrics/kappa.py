@@ -15,6 +15,7 @@ class Kappa(Metric):
 
     title = "quadratic kappa"
     tasks = ("classify",)
+    counts = True
     limits = (-1.0, 1.0)
 
     def measure(self, truth: Target, answers: Answers) -> Measured:

@@ -14,6 +14,7 @@ class MeanAveragePrecision(Metric):
 
     title = "mAP"
     tasks = ("retrieve",)
+    mutual_inflation = 3.2
 
     def measure(self, truth: Target, answers: Answers) -> Measured:
         return mean_of(answers.need("average_precision"))
@@ -31,6 +32,7 @@ class Recall1(Metric):
     title = "recall at 1"
     tasks = ("retrieve",)
     format = "percent"
+    mutual_inflation = 1.45
     _depth = 1
 
     def measure(self, truth: Target, answers: Answers) -> Measured:
@@ -46,4 +48,5 @@ class Recall5(Recall1):
     """The share of queries with an image of their class among the nearest five."""
 
     title = "recall at 5"
+    mutual_inflation = 1.3
     _depth = 5

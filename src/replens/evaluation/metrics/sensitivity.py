@@ -15,6 +15,7 @@ class Sensitivity(Metric):
 
     title = "sensitivity"
     tasks = ("classify",)
+    counts = True
     format = "percent"
     decides = False
 
