@@ -15,6 +15,7 @@ from replens.stats.paired import sign_flip
 
 FEW_GROUPS = 10
 _CLEAR_LEAD = 5  # standard errors
+_LEAST_IMAGES = 4
 
 
 @dataclass(frozen=True)
@@ -128,9 +129,13 @@ class Score:
         spread, freedom = variance(residuals, self.shares, self.design)
         if not freedom:
             return nan, nan
-        margin = critical_t(freedom, tail) * float(np.sqrt(inflation * spread))
         limit = lowest if isfinite(lowest) else highest
         distance = self.value - limit
+        error = float(np.sqrt(inflation * spread))
+        if self.inflation > 1 and isfinite(limit):
+            # A probe that found nothing answers alike for all images, which hides that it might have found something.
+            error = max(error, _LEAST_IMAGES * abs(distance) / len(residuals))
+        margin = critical_t(freedom, tail) * error
         if not (isfinite(limit) and distance):
             return self.value - margin, self.value + margin
         factor = float(np.exp(min(margin / abs(distance), 20)))
