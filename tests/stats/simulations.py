@@ -1,6 +1,9 @@
 """Simulated studies whose truth is known. `python -m tests.stats.simulations` prints the figures in the docs."""
 
+import sys
+
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from replens.compute.splits import stratified_folds
@@ -38,14 +41,14 @@ def linear_probe(train, labels, test):
     return np.array([LinearProbe().fit(a, labels).predict(b) for a, b in zip(train, test, strict=True)])
 
 
-def cross_validated(rng, models, signal, images=120, classes=3, columns=10, groups=None, classify=ridge):
-    """Five-fold cross-validation of equally good models: the same class means, and each model's own noise."""
+def cross_validated(rng, models, signal, images=120, classes=3, columns=10, groups=None, classify=ridge, folds=5):
+    """Cross-validation of equally good models: the same class means, and each model's own noise."""
     codes = np.arange(images) % groups if groups else None
     labels = np.arange(images) % classes if groups is None else rng.permutation(np.arange(images) % classes)
     features = rng.normal(size=(models, images, columns)) + signal * np.eye(classes, columns)[labels]
     if groups:
         features += 0.7 * rng.normal(size=(models, groups, columns))[:, codes]
-    folds = stratified_folds(labels, codes, 5, int(rng.integers(1 << 31)))
+    folds = stratified_folds(labels, codes, folds, int(rng.integers(1 << 31)))
     correct = np.empty((models, images), bool)
     for fold in np.unique(folds):
         test = folds == fold
@@ -54,7 +57,7 @@ def cross_validated(rng, models, signal, images=120, classes=3, columns=10, grou
 
 
 def error_rates(studies, models, truth=None):
-    """Among equal models: how often any is ruled out, and how often the intervals of accuracies and gaps are right.
+    """Among equal models: how often one is named the winner, and how often the intervals of accuracies and gaps are right.
 
     Without `truth`, it is the mean accuracy over all the studies.
     """
@@ -62,7 +65,7 @@ def error_rates(studies, models, truth=None):
     wrong, covered, gaps = [], [], []
     for correct, design in studies:
         verdict = rank({str(i): values for i, values in enumerate(correct[:models])}, design)
-        wrong.append(len(verdict.contenders) < models)
+        wrong.append(verdict.winner is not None)
         covered += [(e := accuracy(values, design)).low <= truth <= e.high for values in correct[:2]]
         gaps.append((gap := difference(correct[0], correct[1], design)).low <= 0 <= gap.high)
     return np.mean(wrong), np.mean(covered), np.mean(gaps)
@@ -79,6 +82,10 @@ CROSS_VALIDATED = {
     "Cross-validated, no signal": {"signal": 0.0},
     "Cross-validated, weak features": {"signal": 0.6},
     "Cross-validated, strong features": {"signal": 2.5},
+    "2 folds, weak features": {"signal": 0.6, "folds": 2},
+    "2 folds, strong features": {"signal": 2.5, "folds": 2},
+    "10 folds, weak features": {"signal": 0.6, "folds": 10},
+    "10 folds, strong features": {"signal": 2.5, "folds": 10},
     "Cross-validated, weak features, 20 groups": {"signal": 0.6, "groups": 20},
 }
 
@@ -96,6 +103,41 @@ def power(runs, seed):
     rng = np.random.default_rng(seed)
     studies = (fixed_split(rng, [0.7, 0.8], images=1000, shared=0) for _ in range(runs))
     return np.mean([rank({"worse": a, "better": b}, design).winner == "better" for (a, b), design in studies])
+
+
+def verdicts(accuracies, runs, seed, images=1000):
+    """How often each claim of the verdict is made, or holds. The first model is the truly best."""
+    rng, rates = np.random.default_rng(seed), []
+    for _ in range(runs):
+        correct, design = fixed_split(rng, accuracies, images)
+        verdict = rank({str(i): values for i, values in enumerate(correct)}, design)
+        pick = int(verdict.best)
+        own, truth = accuracy(correct[pick], design), accuracies[pick]
+        rates.append(
+            {
+                "found": verdict.winner == "0",
+                "any winner": verdict.winner is not None,
+                "best among contenders": "0" in verdict.contenders,
+                "regret holds": accuracies[0] - truth <= verdict.regret,
+                "own interval covers": own.low <= truth <= own.high,
+                "expected covers": verdict.expected.low <= truth <= verdict.expected.high,
+                "own bias": own.value - truth,
+                "expected bias": verdict.expected.value - truth,
+            }
+        )
+    return pd.DataFrame(rates).mean()
+
+
+FIELDS = {
+    "2 equal": [0.85] * 2,
+    "6 equal": [0.85] * 6,
+    "20 equal": [0.85] * 20,
+    "100 equal": [0.85] * 100,
+    "6, one 4 points ahead": [0.89] + [0.85] * 5,
+    "20, one 4 points ahead": [0.89] + [0.85] * 19,
+    "20, one 1 point ahead": [0.86] + [0.85] * 19,
+    "100, spread over 10 points": list(np.linspace(0.85, 0.75, 100)),
+}
 
 
 def spread_coverage(runs, seed, images=300):
@@ -125,8 +167,10 @@ def spread_coverage(runs, seed, images=300):
 
 if __name__ == "__main__":
     SEED = 2027
-    for setting in [*FIXED, *CROSS_VALIDATED]:
-        rates = [calibrate(setting, models, runs, SEED + models) for models, runs in ((2, 2000), (6, 600), (30, 200))]
-        cells = [*(wrong for wrong, _, _ in rates), *rates[0][1:]]
-        print(f"| {setting} | {' | '.join(f'{cell:.1%}' for cell in cells)} |", flush=True)
-    print("Power:", power(2000, SEED), "Spread design:", spread_coverage(2000, SEED))
+    if sys.argv[1:] != ["intervals"]:
+        for name, field in FIELDS.items():
+            print(name, verdicts(field, 2000 if len(field) < 100 else 400, SEED).round(4).to_dict(), flush=True)
+    if sys.argv[1:] != ["verdicts"]:
+        for setting in [*FIXED, *CROSS_VALIDATED]:
+            print(f"| {setting} | {' | '.join(f'{cell:.1%}' for cell in calibrate(setting, 2, 2000, SEED))} |")
+        print("Power:", power(2000, SEED), "Spread design:", spread_coverage(2000, SEED))
