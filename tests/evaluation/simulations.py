@@ -62,7 +62,10 @@ def draw(rng, task, setting, models=2):
         if task == "retrieve":
             shares = 1 / np.arange(1, 21) if setting.rare else np.ones(10)
         values = rng.choice(len(shares), count, p=np.divide(shares, np.sum(shares)))
-        signal, names = np.eye(len(shares))[values] * (1.7 if task == "retrieve" else 1), tuple(map(str, range(len(shares))))
+        signal, names = (
+            np.eye(len(shares))[values] * (1.7 if task == "retrieve" else 1),
+            tuple(map(str, range(len(shares)))),
+        )
 
     def noise(rows):
         return 0.5**0.5 * (rng.normal(size=(rows, setting.columns)) + rng.normal(size=(models, rows, setting.columns)))

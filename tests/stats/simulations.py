@@ -57,7 +57,7 @@ def cross_validated(rng, models, signal, images=120, classes=3, columns=10, grou
 
 
 def error_rates(studies, models, truth=None):
-    """Among equal models: how often one is named the winner, and how often the intervals of accuracies and gaps are right.
+    """Among equal models: how often one is named the winner, and how often accuracies and gaps are covered.
 
     Without `truth`, it is the mean accuracy over all the studies.
     """

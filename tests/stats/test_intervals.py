@@ -70,7 +70,7 @@ def test_linearised_is_the_jackknife_over_groups():
     error = np.sqrt(sum((influence[groups != group].mean() - influence.mean()) ** 2 for group in range(12)))
     estimate = linearised(5, influence, Design(groups))
     assert (estimate.low, estimate.high) == pytest.approx(stats.t.interval(0.95, 11, 5, error))
-    assert width(linearised(5, influence, Design(groups, groups % 3))) == pytest.approx(1.8**0.5 * width(estimate))
+    assert width(linearised(5, influence, Design(groups, groups % 3))) == pytest.approx(2**0.5 * width(estimate))
 
 
 def test_one_group_says_so():

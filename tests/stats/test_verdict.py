@@ -1,12 +1,10 @@
-import itertools
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from replens import InputError
-from replens.stats import Design, difference, holm, rank
+from replens.stats import Design, accuracy, difference, rank
 from tests.stats.simulations import fixed_split
 
 
@@ -32,18 +30,23 @@ def test_contenders_come_best_first_and_leave_out_the_beaten():
 
 
 @given(seed=st.integers(0, 2**32 - 1), groups=st.sampled_from([None, 9, 40]), folds=st.booleans())
-def test_verdict_is_holm_over_all_pairs_and_agrees_with_its_gap(seed, groups, folds):
+def test_verdict_tests_the_top_scorer_unadjusted_and_agrees_with_its_gap(seed, groups, folds):
     rng = np.random.default_rng(seed)
     correct, design = fixed_split(rng, rng.uniform(0.4, 0.9, 4), 200, groups)
     design, scores = (
         Design(design.groups, np.arange(200) % 5 if folds else None),
         dict(zip("abcd", correct, strict=True)),
     )
-    verdict, pairs = rank(scores, design), list(itertools.combinations("abcd", 2))
-    adjusted = holm([difference(scores[a], scores[b], design).p for a, b in pairs])
-    for pair, p in zip(pairs, adjusted, strict=True):
-        if verdict.best in pair:
-            assert verdict.p_values[pair[pair[0] == verdict.best]] == pytest.approx(p)
+    verdict = rank(scores, design)
+    p = {name: difference(scores[verdict.best], scores[name], design).p for name in scores if name != verdict.best}
+    assert verdict.p_values == pytest.approx(p | {verdict.best: 1})
+    assert (verdict.winner is not None) == (max(p.values()) <= 0.05) == (len(verdict.contenders) == 1)
+    if not verdict.winner:
+        # Dunnett's level lies between the unadjusted one and Bonferroni's.
+        assert {name for name in p if p[name] > 0.05} <= set(verdict.contenders)
+        assert not {name for name in p if p[name] < 0.025} & set(verdict.contenders)
+    assert (verdict.regret == 0) if verdict.winner else (verdict.regret >= 0)
+    assert verdict.expected.low <= verdict.expected.value <= scores[verdict.best].mean() + 1e-12
     if verdict.detectable_gap is not None:
         rivals = [name for name in scores if name != verdict.best]
         leads = [scores[verdict.best].mean() - scores[name].mean() for name in rivals]
@@ -72,11 +75,27 @@ def test_a_lead_within_the_spread_of_seeds_is_no_win():
 def test_too_few_groups_or_images_is_said():
     scores, design = {"a": first(60, 60), "b": first(0, 60)}, Design(np.arange(60) // 10)
     assert rank(scores, design).winner == "a"
-    verdict = rank(scores | {"c": first(0, 60)}, design)
+    assert rank(scores | {"c": first(0, 60)}, design).winner == "a"
+    verdict = rank(scores, Design(np.arange(60) // 12))
     assert (verdict.winner, verdict.detectable_gap) == (None, None)
-    assert verdict.note == "too few groups to decide: there are 6, and 3 models need at least 7"
+    assert verdict.note == "too few groups to decide: there are 5, and a lead needs at least 6"
     assert "too few groups" in rank(scores, Design(np.zeros(60, int))).note
     assert "too few test images" in rank({"a": [1, 1, 1], "b": [0, 0, 0]}, Design()).note
+
+
+def test_the_images_needed_settle_a_true_gap_of_that_size_four_times_in_five():
+    rng = np.random.default_rng(0)
+    a, b = np.arange(1000) < 850, (np.arange(1000) >= 70) & (np.arange(1000) < 905)
+    needed = rank({"a": a, "b": b}, Design()).images_needed
+    draws = (rng.integers(1000, size=needed) for _ in range(300))
+    assert 0.72 < np.mean([difference(a[rows], b[rows], Design()).p <= 0.05 for rows in draws]) < 0.88
+    assert rank({"a": first(850, 1000), "b": first(848, 1000)}, Design()).images_needed is None
+
+
+def test_a_clear_winner_or_a_twin_is_expected_to_keep_its_score():
+    own = accuracy(first(80), Design())
+    assert rank({"a": first(80), "b": first(40)}, Design()).expected == own
+    assert rank({"a": first(80), "b": first(80)}, Design()).expected.value == pytest.approx(own.value)
 
 
 def test_a_single_model_wins_nothing():

@@ -3,9 +3,8 @@
 Classes and groups are numbered by first appearance, so their names change nothing.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from replens.core.errors import InputError
 
@@ -13,9 +12,9 @@ from replens.core.errors import InputError
 _PLACED_ONE_BY_ONE = 2_000
 
 
-def appearance_codes(values: Any) -> np.ndarray:
+def appearance_codes(values: ArrayLike) -> np.ndarray:
     """0 for the first value, 1 for the next different one, and so on."""
-    seen: dict[Any, int] = {}
+    seen: dict[object, int] = {}
     return np.array([seen.setdefault(value, len(seen)) for value in np.asarray(values).tolist()], np.int64)
 
 

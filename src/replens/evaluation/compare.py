@@ -8,11 +8,11 @@ import pyarrow as pa
 import torch
 from numpy.typing import ArrayLike
 
+from replens.compute.memory import Device
 from replens.core.errors import InputError, listing, whole_number
 from replens.core.features import Features
 from replens.core.hashing import digest
 from replens.core.results import Results, results_table
-from replens.evaluation.fitting import Device
 from replens.evaluation.loop import evaluate
 from replens.evaluation.probe_spec import ProbeSpec
 from replens.evaluation.reading import choose_metric, read_target
@@ -40,7 +40,8 @@ def compare_features(
     Args:
         features: By name, a matrix with a row for each image: an array, a tensor, a DataFrame or `Features`.
             Rows meet by position, except that `Features` and pandas objects with the same ids meet by id.
-        y: Classes, numbers, a 0/1 matrix or a list of labels for each image. None or NaN sits out.
+        y: Classes, numbers, a 0/1 matrix or a list of labels for each image. None, NaN, or -1
+            among classes numbered from 0, sits out.
         groups: Each image's patient, video or other source. A group stays in one fold, as identical rows do.
         task: `classify`, `multilabel`, `regress` or `retrieve`. By default it follows from `y`.
         metric: What decides, such as `auroc`. By default the task's own.
@@ -61,6 +62,8 @@ def compare_features(
         raise InputError("Give the features as a dictionary from names to matrices, such as {'a': x, 'b': z}.")
     ids = _shared_ids([*features.values(), y, groups])
     columns = _columns(_aligned(y, ids))
+    if task != "regress" and _marks_unlabelled(columns):
+        columns = columns.mask(columns == -1)
     name = columns.columns[0] if columns.shape[1] == 1 and isinstance(columns.columns[0], str) else "label"
     target = read_target(columns, task, name)
     deciding = choose_metric(target, metric)
@@ -159,6 +162,14 @@ def _columns(y: ArrayLike) -> pd.DataFrame:
     if not pd.api.types.is_list_like(y) or getattr(y, "ndim", 1) != 1:
         raise InputError("y must have a class, a number, or a row of labels for each image.")
     return pd.DataFrame(pd.Series(y))
+
+
+def _marks_unlabelled(columns: pd.DataFrame) -> bool:
+    """Whether -1 stands among numbered classes. Beside only 0 and 1 it is a class itself."""
+    if columns.shape[1] != 1 or not pd.api.types.is_numeric_dtype(columns.dtypes.iloc[0]):
+        return False
+    values = columns.iloc[:, 0].dropna().to_numpy(float)
+    return len(values) > 0 and values.min() == -1 and values.max() > 1 and not np.any(values % 1)
 
 
 def _matrix(model: str, given: ArrayLike, count: int) -> np.ndarray:

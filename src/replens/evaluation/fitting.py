@@ -7,10 +7,10 @@ from math import nan
 from typing import Self
 
 import numpy as np
-import torch
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator
 
+from replens.compute.memory import Device
 from replens.core.errors import InputError
 from replens.core.features import Rows
 from replens.evaluation.head import Head, calibration_scale, decisions, log_odds
@@ -21,7 +21,6 @@ from replens.evaluation.target import Target
 from replens.probes.ranking import ranked
 from replens.probes.selection import Scoring
 
-Device = str | torch.device | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +30,8 @@ class Classifier:
     estimator: BaseEstimator
     n_classes: int
     built_in: bool
+    use_margins: bool
+    """Whether the softmax of its margins may stand in for probabilities. It is enough to rank images by."""
     thresholds: np.ndarray | None = None
 
     def answer(self, features: Rows) -> Answers:
@@ -46,11 +47,11 @@ class Classifier:
         return Answers.from_probabilities(chances, predicted, best)
 
     def _probabilities(self, x: Rows) -> np.ndarray | None:
-        """Its probabilities, or else the softmax of its margins, which is enough to rank images by."""
         estimator = self.estimator
+        one_per_class = getattr(estimator, "decision_function_shape", "") != "ovo" or len(estimator.classes_) == 2
         if hasattr(estimator, "predict_proba"):
             chances = estimator.predict_proba(x)
-        elif hasattr(estimator, "decision_function") and getattr(estimator, "decision_function_shape", "") != "ovo":
+        elif self.use_margins and hasattr(estimator, "decision_function") and one_per_class:
             margins = estimator.decision_function(x)
             chances = softmax(np.c_[0 * margins, margins] if margins.ndim == 1 else margins, axis=1)
         else:
@@ -120,15 +121,16 @@ def fit_probe(
     if spec.built_in:
         defaults |= {"class_weight": "balanced" if metric.balanced else None, "scoring": _scoring(metric, known)}
     estimator = spec.estimator(target.task.name, **defaults)
-    takes_groups = groups is not None and "groups" in inspect.signature(estimator.fit).parameters
-    extra = {"groups": groups[train_rows]} if takes_groups and groups is not None else {}
+    extra = {}
+    if groups is not None and "groups" in inspect.signature(estimator.fit).parameters:
+        extra["groups"] = groups[train_rows]
     estimator.fit(features if spec.built_in else np.asarray(features), known.values, **extra)
 
     held_out = getattr(estimator, "held_out_", None)
     if spec.kind == "linear":
         model: Head | Classifier = _head(estimator, known, metric)
     else:
-        model = Classifier(estimator, len(target.names), spec.built_in)
+        model = Classifier(estimator, len(target.names), spec.built_in, metric.needs_probabilities)
         if held_out is not None:
             chances = _widened(held_out[1], estimator.classes_, len(target.names))
             model = replace(model, thresholds=_thresholds(metric, known.take(held_out[0]), chances))

@@ -10,13 +10,13 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from torch import Tensor
 
 from replens import store
-from replens.compute.device import pick_device
+from replens.compute.memory import Device, solver_device
 from replens.compute.retrieval import retrieve
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.core.features import Rows
 from replens.core.hashing import fingerprint
-from replens.evaluation.fitting import Classifier, Device, Fitted, fit_probe
+from replens.evaluation.fitting import Classifier, Fitted, fit_probe
 from replens.evaluation.metric import Metric
 from replens.evaluation.outputs import DEPTH, Answers, Outputs, Run
 from replens.evaluation.probe_spec import RETRIEVAL, ProbeSpec
@@ -48,7 +48,7 @@ def out_of_sample(
     Example:
         >>> out_of_sample(split, target, lambda fold, at: Answers.from_classes(0 * at)).correct  # doctest: +SKIP
     """
-    rows = _test_rows(split, target, rows)
+    rows = split.test[target.known[split.test]] if rows is None else np.asarray(rows)
     if not len(rows):
         raise InputError(f"No test image has a value of {target.name!r}, so there is nothing to score.")
     if (split.fold[rows] < 0).any():
@@ -157,10 +157,6 @@ def is_evaluated(
     return outputs_key is not None and store.has("results", outputs_key)
 
 
-def _test_rows(split: Split, target: Target, rows: np.ndarray | None) -> np.ndarray:
-    return split.test[target.known[split.test]] if rows is None else np.asarray(rows)
-
-
 def _fit_key(spec: ProbeSpec, target: Target, metric: Metric, seed: int, key: object) -> str | None:
     """None for a user's probe or metric, whose code may change unseen."""
     if key is None or not (spec.built_in and registry.metrics.entry(metric.name).built_in):
@@ -211,7 +207,7 @@ def _retrieved(
     device: Device,
 ) -> Answers:
     labels = target.values[query_rows], target.values[gallery_rows]
-    found = retrieve(queries, gallery, *labels, groups[query_rows], groups[gallery_rows], DEPTH, pick_device(device))
+    found = retrieve(queries, gallery, *labels, groups[query_rows], groups[gallery_rows], DEPTH, solver_device(device))
     neighbors = np.append(gallery_rows, -1)[found.neighbors]
     return Answers(
         target.values[neighbors[:, 0]],

@@ -177,7 +177,7 @@ def over_seeds(by_seed: dict[int, Outputs]) -> Outputs:
 
 def likeliest(scores: np.ndarray) -> np.ndarray:
     """The columns of each row's highest scores, best first and the earlier of equals first; -1 in place of -inf."""
-    left, rows = np.array(scores, float), np.arange(len(scores))
+    left, rows = np.array(scores, np.result_type(scores, np.float32)), np.arange(len(scores))
     columns = np.empty((len(scores), DEPTH), np.int32)
     for place in range(DEPTH):
         best = left.argmax(1)

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from replens.compute.device import pick_device
+from replens.compute.memory import Device, solver_device
 from replens.compute.neighbors import top_k
 from replens.core.errors import InputError
 from replens.core.features import Rows
-from replens.evaluation.fitting import Device
 from replens.evaluation.splits import Fold, Split
 from replens.evaluation.target import Target
 from replens.stats import Design, Estimate, Score
@@ -72,7 +71,7 @@ def site_robustness(
     classes = target.values if target.task.has_classes else np.unique(target.values, axis=0, return_inverse=True)[1]
     classes, known = classes.ravel(), target.known & (sites >= 0)
     k = min(k, max(1, len(groups) // 10))
-    found = top_k(features, features, k, query_groups=groups, gallery_groups=groups, device=pick_device(device))
+    found = top_k(features, features, k, query_groups=groups, gallery_groups=groups, device=solver_device(device))
     neighbors = found[1].numpy()
     counted = (neighbors >= 0) & known[neighbors] & known[:, None]
     same_class, same_site = classes[neighbors] == classes[:, None], sites[neighbors] == sites[:, None]

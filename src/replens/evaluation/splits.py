@@ -119,16 +119,19 @@ def make_split(
         The split.
 
     Example:
-        >>> target = read_target(pd.DataFrame({"y": list("abab")}))  # doctest: +SKIP
-        >>> len(make_split(target, keys=np.arange(4), folds=2, repeats=1).folds)  # doctest: +SKIP
+        >>> from replens.evaluation import read_target
+        >>> target = read_target(pd.DataFrame({"y": list("abab")}))
+        >>> len(make_split(target, keys=np.arange(4), folds=2, repeats=1).folds)
         2
     """
     nothing = np.zeros(len(keys), bool)
     train, test, train_only = (nothing if mask is None else mask for mask in (train, test, train_only))
-    groups = merged_groups(len(keys), keys if copies is None else copies, sources)
+    usable = ~nothing if usable is None else usable
+    copies = pd.factorize(keys)[0] if copies is None else copies
+    groups = merged_groups(len(keys), np.where(usable, copies.astype(np.int64), -1), sources)
     if target is None:
         return Split([], groups)
-    usable = target.known if usable is None else target.known & usable
+    usable = usable & target.known
     order = np.lexsort((target.strata, keys))
     if test.any() and not holdout:
         train_order = np.arange(len(keys)) if official else order
@@ -165,7 +168,7 @@ def merged_groups(count: int, *groupings: np.ndarray | None) -> np.ndarray:
     rows, partners = [], []
     for codes in groupings:
         if codes is not None:
-            members = np.flatnonzero(codes.astype(np.int64) != -1)
+            members = np.flatnonzero(codes != -1)
             _, first, place = np.unique(codes[members], return_index=True, return_inverse=True)
             rows.append(members)
             partners.append(members[first[place]])

@@ -45,7 +45,7 @@ def coin_flips(mean: float, residuals: np.ndarray, shares: np.ndarray, design: D
     units = 1 / (sizes @ sizes)
     prior = _PRIOR_VARIANCE / units
     # Neither luck among groups nor a rare, heavily weighted class that happens to be all right may narrow the
-    # interval: the variance is at least that of independent images, with four coin flips at the heaviest's extra weight.
+    # interval: the variance is at least that of independent images plus four coin flips of the heaviest's extra weight.
     least = residuals @ residuals + shares.max() ** 2 - (shares @ shares) ** 2
 
     def flips(observed: float) -> float:

@@ -62,7 +62,8 @@ class Score:
             )
         mean = float((counts * checked).sum() / counts.sum())
         influence = (checked - mean) * counts / counts.mean()
-        return cls(mean, influence, design, weights=counts, inflation=design.inflation(2 * (1 - mean), counts=True))
+        weakness = (2 * (1 - mean)) ** 1.5  # with no baseline to go by, half wrong is taken for guessing
+        return cls(mean, influence, design, weights=counts, inflation=design.inflation(weakness, counts=True))
 
     @property
     def seed_deviation(self) -> float:

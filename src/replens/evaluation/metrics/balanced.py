@@ -25,4 +25,5 @@ class Balanced(Metric):
         value = float(np.mean(weights * right).clip(0, 1))
         # An image is set against the others of its class. One imagined average image lets a class of one vary too.
         others = (np.bincount(truth.values, right)[truth.values] - right + value) / sizes
-        return Measured(value, weights * (right - others), weights)
+        residuals = right - others
+        return Measured(value, weights * (residuals - np.mean(weights * residuals)), weights)
