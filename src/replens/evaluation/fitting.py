@@ -22,7 +22,6 @@ from replens.probes.ranking import ranked
 from replens.probes.selection import Scoring
 
 
-
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """Any fitted scikit-learn classifier, answering with the target's class codes."""
