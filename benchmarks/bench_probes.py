@@ -3,7 +3,7 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import SHARED, Row, benchmark, race, timed
+from benchmarks.harness import SHARED, Row, benchmark, race, timed, with_private_memory
 
 STRENGTHS = np.logspace(-4, 2, 13)
 
@@ -24,6 +24,13 @@ def generated(rows, columns, classes, seed=0):
     centers = model.standard_normal((classes, columns), np.float32) * 0.5 * (np.arange(columns) < 64).astype(np.float32)
     y = rng.integers(classes, size=rows)
     return np.maximum((centers[y] + rng.standard_normal((rows, columns), np.float32)) @ mixing, 0), y
+
+
+def best_of_threads(peer, repeats=1):
+    """On few cores, the thread pools of NumPy and SciPy get in each other's way, and one thread can be faster."""
+    with threadpool_limits(1):
+        alone = timed(peer, repeats)
+    return min(alone, timed(peer, repeats), key=lambda result: result[0])
 
 
 def sweep_race(name, x, y, target):
@@ -51,10 +58,7 @@ def sweep_race(name, x, y, target):
         return C * loss + np.square(coef * features.std(0)).sum() / 2
 
     our_time, (design, path) = timed(ours, 2)
-    # On few cores, the thread pools of NumPy and SciPy get in each other's way, and one thread can be faster.
-    with threadpool_limits(1):
-        alone = timed(peer)
-    peer_time, (z, fits) = min(alone, timed(peer), key=lambda result: result[0])
+    peer_time, (z, fits) = best_of_threads(peer)
     worst = max(
         objective(x, *(part.numpy() for part in design.in_original_units(weights[0])), C) / objective(z, *fit, C)
         for C, weights, fit in zip(STRENGTHS, path, fits, strict=True)
@@ -148,3 +152,14 @@ def kmeans_small():
 def kmeans_large():
     targets = dict.fromkeys(["scikit-learn", "faiss", "superkmeans"], "2x")
     yield from kmeans_race("generated", *generated(10_000, 2_048, 20), targets)
+
+
+@benchmark
+def kmeans_many_classes(rows=20_000, classes=2_000):
+    from replens import KMeansProbe, LinearProbe
+
+    x, y = generated(rows, 256, classes)
+    seconds, probe, megabytes = with_private_memory(lambda: KMeansProbe().fit(x, y))
+    linear, _ = timed(lambda: LinearProbe().fit(x, y))
+    quality = f"{megabytes:,.0f} MB, inertia {probe.inertia_:.1f}"
+    yield race(f"k-means, generated {rows:,} x 256, k = {classes:,}", seconds, "our linear probe", linear, "1x", quality)
