@@ -162,4 +162,6 @@ def kmeans_many_classes(rows=20_000, classes=2_000):
     seconds, probe, megabytes = with_private_memory(lambda: KMeansProbe().fit(x, y))
     linear, _ = timed(lambda: LinearProbe().fit(x, y))
     quality = f"{megabytes:,.0f} MB, inertia {probe.inertia_:.1f}"
-    yield race(f"k-means, generated {rows:,} x 256, k = {classes:,}", seconds, "our linear probe", linear, "1x", quality)
+    yield race(
+        f"k-means, generated {rows:,} x 256, k = {classes:,}", seconds, "our linear probe", linear, "1x", quality
+    )

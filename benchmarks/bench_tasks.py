@@ -99,7 +99,9 @@ def retrieval_race(name, x, y):
     def with_torchmetrics():
         scores = unit(queries) @ unit(gallery).T + 2  # it ignores scores under 0
         relevant = torch.from_numpy(own[:, None] == labels)
-        return np.mean([retrieval_average_precision(*row) for row in zip(scores, relevant, strict=True) if row[1].any()])
+        return np.mean(
+            [retrieval_average_precision(*row) for row in zip(scores, relevant, strict=True) if row[1].any()]
+        )
 
     def with_metric_learning():
         calculator = AccuracyCalculator(include=("mean_average_precision",), device=torch.device("cpu"))

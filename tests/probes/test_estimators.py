@@ -130,3 +130,19 @@ def test_bad_data(probe):
 def test_bad_settings(probe, message):
     with pytest.raises(InputError, match=message):
         probe.fit(*blobs())
+
+
+@pytest.mark.parametrize("probe", [KNNProbe, LinearProbe])
+def test_scoring_chooses_the_setting_and_sees_the_held_out_probabilities(probe):
+    x, y = blobs(noise=2)
+    names = np.array(["d", "a", "c", "b"])[y]
+
+    def caution(truth, chances):
+        return -chances[np.arange(len(truth)), truth].mean(), np.zeros(len(truth))
+
+    plain, cautious = probe().fit(x, names), probe(scoring=caution).fit(x, names)
+    rows, chances = cautious.held_out_
+    assert cautious.cv_score_ == pytest.approx(caution(np.searchsorted(cautious.classes_, names[rows]), chances)[0])
+    assert cautious.predict_proba(x).max(1).mean() < plain.predict_proba(x).max(1).mean()
+    rows, chances = plain.held_out_
+    assert plain.cv_score_ == pytest.approx(np.mean(plain.classes_[chances.argmax(1)] == names[rows]))

@@ -140,3 +140,10 @@ def test_flowers(flowers):
         by_test.append(match_clusters(clusters, labels, 102, 102, True)[clusters] == labels)
     assert 0.490 <= np.mean(by_train) <= 0.540
     assert 0.522 <= np.mean(by_test) <= 0.561
+
+
+def test_seeds_drawn_several_at_a_time_are_as_good_as_scikit_learns():
+    x, y = blobs(2_400, 16, 600, noise=0.3)
+    ours = KMeansProbe(n_init=1).fit(x, y)
+    assert ours.n_clusters_ == 600
+    assert ours.inertia_ <= 1.03 * KMeans(600, n_init=1, random_state=0).fit(unit(x)).inertia_

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.neighbors import KNeighborsClassifier
 
 from replens import KNNProbe
 from replens.probes import knn
@@ -76,3 +77,20 @@ def test_flowers(flowers):
     scores = [100 * (probe.classes_[best[:, 0]] == flowers["test_labels"]).mean() for best in by_k.values()]
     assert scores == pytest.approx([78.09, 77.02, 75.26, 66.64], abs=0.02)
     assert probe.k_ == 5
+
+
+def test_probabilities_are_scikit_learns_and_balance_divides_them_by_class_size():
+    x, y = blobs(noise=2)
+    y = np.minimum(y, 2)
+    reference = KNeighborsClassifier(9, metric="cosine", weights=lambda distances: np.exp(-distances / 0.1))
+    expected = reference.fit(x[:90], y[:90]).predict_proba(x[90:])
+    assert KNNProbe(9).fit(x[:90], y[:90]).predict_proba(x[90:]) == pytest.approx(expected, abs=1e-5)
+    expected /= np.bincount(y[:90])
+    balanced = KNNProbe(9, class_weight="balanced").fit(x[:90], y[:90])
+    assert balanced.predict_proba(x[90:]) == pytest.approx(expected / expected.sum(1, keepdims=True), abs=1e-5)
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_probabilities_settle_a_tie_as_predict_does(names):
+    probe = KNNProbe(2).fit([[1, 1], [1, -1]], list(names))
+    assert probe.classes_[probe.predict_proba([[1, 0]]).argmax()] == probe.predict([[1, 0]])[0] == names[0]

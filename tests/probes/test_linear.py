@@ -135,3 +135,11 @@ def test_stopping_early_is_noted(monkeypatch):
 def test_flowers(flowers, C):
     probe = LinearProbe(C).fit(flowers["train_features"], flowers["train_labels"])
     assert 0.892 <= probe.score(flowers["test_features"], flowers["test_labels"]) <= 0.905
+
+
+def test_balanced_weights_are_scikit_learns():
+    x, y = blobs(300, classes=3, noise=3)
+    x, y = x[(y == 0) | (np.arange(300) < 40)], y[(y == 0) | (np.arange(300) < 40)]
+    z = StandardScaler().fit_transform(x.astype(np.float64))
+    expected = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-9).fit(z, y).predict_proba(z)
+    assert LinearProbe(0.1, class_weight="balanced").fit(x, y).predict_proba(x) == pytest.approx(expected, abs=0.01)

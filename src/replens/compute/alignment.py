@@ -134,7 +134,7 @@ def _gram_tiles(xs: Sequence[Centred]) -> Iterator[tuple[slice, slice, Tensor]]:
 
 
 def _row_spans(xs: Sequence[Centred]) -> list[slice]:
-    values = block_bytes(xs[0].device) // 16
+    values = block_bytes(xs[0].device) // 8
     return spans(xs[0].shape[0], max(512, min(1 << 14, values // sum(x.shape[1] for x in xs))))
 
 

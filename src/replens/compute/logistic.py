@@ -56,6 +56,7 @@ class Logistic:
         if design.device.type == "cpu" and 8 * count * columns <= resident_bytes(design.device):
             blocks = map(self._block, self._spans)
             self._held = [block._replace(transposed=block.transposed.contiguous()) for block in blocks]
+        self._axes = torch.nn.functional.pad(design.axes, (0, 1))  # the intercept has no part in them
         self.converged = True
 
     def path(self, strengths: Sequence[float]) -> Iterator[Tensor]:
@@ -134,12 +135,12 @@ class Logistic:
 
     def _precondition(self, curvature: Tensor, penalty: float, vectors: Tensor) -> Tensor:
         """Solve with the Hessian that each output would have if all rows were equally uncertain about it."""
-        axes, vectors = self._design.axes, vectors.view(len(vectors), len(curvature), -1)
+        vectors = vectors.view(len(vectors), len(curvature), -1)
         curvature = curvature + 1e-3 * curvature.mean().clamp_min(1e-12)
         along = (curvature * self._design.variances).add_(penalty).reciprocal_()
         beyond = along[:, :1]  # the other directions are taken to vary like the weakest axis
-        solved = vectors * beyond
-        solved[..., :-1] += (vectors[..., :-1] @ axes.T).mul_(along - beyond) @ axes
+        parts = product(vectors.flatten(0, 1), self._axes).view(len(vectors), *along.shape).mul_(along - beyond)
+        solved = product(parts.flatten(0, 1), self._axes.T).view_as(vectors).addcmul_(vectors, beyond)
         solved[..., -1:] = vectors[..., -1:] / curvature
         return solved.flatten(1)
 

@@ -85,7 +85,7 @@ def _tile_shape(count: int, width: int, k: int, device: torch.device, screened: 
     if device.type == "cpu":
         most = min(most, 1 << 15 if screened else max(2048, 40 * k))
         values //= 2 if screened else 16
-    step = ceil(count / ceil(count / most))
+    step = 16 * ceil(count / ceil(count / most) / 16)
     return max(128, values // max(step, width)), step
 
 

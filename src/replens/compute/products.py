@@ -6,6 +6,7 @@ from torch import Tensor
 # On AMD processors torch's default library leaves AVX-512 unused, and oneDNN is twice as fast.
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _LEAST_WORK = 1 << 22  # multiplications that repay the call
+_LEAST_SIDE = 64  # of `b`, to repay copying `a` and the result
 _LEAST_REUSE = 256  # uses of each value that repay copying a matrix into row order
 
 
@@ -13,7 +14,7 @@ def product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.T`. It is fastest when both lie in row order and `a` is the smaller."""
     worthwhile = (
         len(a) * b.numel() >= _LEAST_WORK
-        and a.shape[1] >= 32
+        and min(b.shape) >= _LEAST_SIDE
         and (a.stride(1) == 1 or len(b) >= _LEAST_REUSE)
         and (b.is_contiguous() or len(a) >= _LEAST_REUSE)
     )

@@ -47,7 +47,7 @@ class Ridge:
     def held_out(self, alpha: float) -> Tensor:
         """Each of `rows` as predicted by a fit without its group."""
         gains = (-1 if self._tall else alpha) / (self._values + alpha)
-        residuals = product(self._basis, self._projected.T * gains)
+        residuals = product(self._projected.T.contiguous() * gains, self._basis).T
         if self._tall:
             residuals += self._y
             gains = torch.nn.functional.pad(gains, (0, 1), value=-1 / self._x.shape[0])

@@ -26,8 +26,8 @@ class Screen:
         self._gallery, self._dtype = gallery, dtype
         sample = unit_rows(gallery[:: len(gallery) // 256 + 1])
         self._mean = sample.mean(0)
-        # One more column carries m.(g - m). Its two factors are scaled to lengthen neither vector much.
-        self._scale = (sample - self._mean).norm(dim=1).mean() / 3 + _FLOAT32_ERROR
+        # One more column carries m.(g - m). Its factors are scaled to lengthen neither vector much, nor overflow.
+        self._scale = (sample - self._mean).norm(dim=1).mean() / 3 + 1e-3
         self._coarse = gallery.new_empty(len(gallery), gallery.shape[1] // 8 * 8 + 8, dtype=dtype)
         self._norms = gallery.new_empty(len(gallery))
         self._length, self._error = sample.new_zeros(2)
@@ -76,6 +76,8 @@ class Screen:
 
 def _pair_products(a: Tensor, b: Tensor, row: Tensor, column: Tensor) -> Tensor:
     """`(a @ b.T)[row, column]` for pairs in rising order, without the rest of the product."""
+    if not len(row):
+        return a.new_empty(0)
     starts = torch.searchsorted(row, torch.arange(len(a) + 1, device=a.device))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse")  # torch announces that its sparse layouts are in beta

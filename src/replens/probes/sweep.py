@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from replens.compute.design import Design
@@ -30,6 +31,7 @@ class Sweep(Affine):
     random_state: int
 
     @backing_off
+    @torch.inference_mode()
     def _fit(
         self, x: Rows, targets: np.ndarray, strata: np.ndarray, groups: np.ndarray, weights: np.ndarray, judge: Judge
     ) -> None:
