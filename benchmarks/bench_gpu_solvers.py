@@ -60,14 +60,14 @@ def sweep(x, y, queries, device):
         return [each[0].cpu() for each in Logistic(Design(x, device), y).path(STRENGTHS)]
 
     def peer(goals):
-        """Warm starts, and each fit stops within 0.1% of our objective, or after 300 passes."""
+        """Warm starts, and each fit stops within 0.1% of our objective, or after 200 passes."""
         z, labels = standardised()
         slopes = torch.zeros(int(y.max()) + 1, x.shape[1], device=device, requires_grad=True)
         intercept = torch.zeros(len(slopes), device=device, requires_grad=True)
         reached = []
         for C, goal in zip(STRENGTHS, goals, strict=True):
             optimizer = torch.optim.LBFGS(
-                [slopes, intercept], max_iter=300, max_eval=300, history_size=10, line_search_fn="strong_wolfe"
+                [slopes, intercept], max_iter=200, max_eval=200, history_size=10, line_search_fn="strong_wolfe"
             )
             values = []
 

@@ -5,6 +5,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from benchmarks.harness import SHARED, Row, benchmark, peak_megabytes, race, timed
 
@@ -13,7 +14,7 @@ def realistic(count, seed):
     """Generated rows with the mean and the whole covariance spectrum of real ResNet-50 features, in 102 classes.
 
     Each is a real class's mean plus Gaussian noise with the real within-class covariance, so no row is a near copy
-    of another, which would flatter a search that prunes.
+    of another.
     """
     with np.load(SHARED / "flowers102-resnet50.npz") as file:
         real, labels = file["test_features"].astype(np.float32), file["test_labels"]
@@ -90,9 +91,7 @@ def search_race(work, queries, gallery, k, target, graph=False):
         asked, held = queries.copy(), gallery.copy()
         faiss.normalize_L2(asked)
         faiss.normalize_L2(held)
-        index = faiss.IndexFlatIP(held.shape[1])
-        index.add(held)
-        return index.search(asked, k + graph)[1][:, graph:]
+        return faiss.knn(asked, held, k + graph, faiss.METRIC_INNER_PRODUCT)[1][:, graph:]
 
     def search():
         return neighbor_graph(gallery, k) if graph else replens.nearest_neighbors(queries, gallery, k)[1]
@@ -101,7 +100,18 @@ def search_race(work, queries, gallery, k, target, graph=False):
     (ours, found), (peer, expected) = timed(search, repeats), timed(flat_index, repeats)
     same = (found[:, :, None] == expected[:, None]).any(2).mean()
     size = f"{len(queries):,} in {len(gallery):,} x {gallery.shape[1]:,}"
-    return race(f"{work}, {size}, k = {k}", ours, "faiss flat", peer, target, f"{same:.3%} the same neighbours")
+    # faiss's OpenBLAS does not know newer processors. OPENBLAS_CORETYPE=SkylakeX gives it AVX-512.
+    kernels = [
+        pool["architecture"] for pool in threadpool_info() if "faiss" in pool["filepath"] and "architecture" in pool
+    ]
+    return race(
+        f"{work}, {size}, k = {k}",
+        ours,
+        f"faiss flat {'/'.join(kernels)}",
+        peer,
+        target,
+        f"{same:.3%} the same neighbours",
+    )
 
 
 @benchmark
@@ -112,12 +122,23 @@ def exact_search():
         yield search_race("Exact k-NN, generated with a real spectrum", queries, gallery, k, "2x")
     with np.load(SHARED / "flowers102-resnet50.npz") as file:
         train, test = (file[f"{split}_features"].astype(np.float32) for split in ("train", "test"))
-    yield search_race("Exact k-NN, Flowers-102", train, test, 20, "1x")
+    yield search_race("Exact k-NN, Flowers-102", train, test, 20, "2x")
     yield search_race("Neighbour graph, Flowers-102", test, test, 5, "1x", graph=True)
     rng = np.random.default_rng(0)
     for asked, count, width, k in ((2000, 30_000, 2048, 20), (2000, 30_000, 384, 200), (10, 30_000, 2048, 5)):
         queries, gallery = (rng.standard_normal((n, width), np.float32) for n in (asked, count))
         yield search_race("Exact k-NN, random", queries, gallery, k, "1x")
+
+
+@benchmark
+def exact_search_real(data=SHARED / "cifar10"):
+    import replens
+
+    x = np.asarray(replens.extract("resnet18.tv_in1k", data, image_size=32))
+    asked, few = len(x) // 5, min(400, len(x) // 2)
+    yield search_race("Exact k-NN, ResNet-18 on CIFAR-10", x[:asked], x[asked:], 20, "2x")
+    yield search_race("Exact k-NN, 96 of its columns", x[:asked, :96].copy(), x[asked:, :96].copy(), 10, "1x")
+    yield search_race("Exact k-NN, few of its rows", x[:few], x[few : 2 * few], 5, "1x")
 
 
 @benchmark

@@ -3,6 +3,8 @@
 `imagenet-size` needs 11 GB of disk.
 """
 
+import os
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -16,22 +18,21 @@ def cached(rows, first_key=0, classes=CLASSES):
     """Overlapping classes behind a ReLU, with a power-law spectrum over a floor of noise, as shards in the cache."""
     import torch
 
+    from replens import store
     from replens.core.features import Features
-    from replens.core.files import cache_dir
-    from replens.store.shards import ShardStore
 
     model, latent = torch.Generator().manual_seed(0), 256
     mixing = torch.randn(latent, COLUMNS, generator=model) / torch.arange(1, latent + 1)[:, None] ** 0.5
     centers = 0.65 * torch.randn(classes, latent, generator=model)
     keys = np.arange(first_key, first_key + rows, dtype=np.uint64)
     labels = np.random.default_rng(first_key).integers(classes, size=rows)
-    store = ShardStore(cache_dir("features", f"{first_key}-{rows}-{classes}"))
+    shards = store.rows("features", (first_key, rows, classes))
     for start in range(0, rows, SHARD_ROWS):
         own, rng = labels[start : start + SHARD_ROWS], torch.Generator().manual_seed(first_key + start + 1)
         hidden = centers[own] + torch.randn(len(own), latent, generator=rng)
         block = torch.rand(len(own), COLUMNS, generator=rng).sub_(0.5).addmm_(hidden, mixing, beta=2).relu_()
-        store.add(keys[start : start + SHARD_ROWS], block.numpy())
-    found = store.find(keys)
+        shards.add(keys[start : start + SHARD_ROWS], block.numpy())
+    found = shards.find(keys)
     return Features(found.blocks, found.block, found.row, keys), labels
 
 
@@ -48,7 +49,7 @@ def linear_passes(x, y, count):
 
     def counted(problem, *arguments, **options):
         seconds, point = timed(lambda: evaluate(problem, *arguments, **options))
-        if len(problem._labels) == len(y):
+        if len(problem._sample) == len(y):
             passes.append((seconds, point.value / len(y)))
         if len(passes) == count:
             raise Enough
@@ -101,7 +102,7 @@ def streamed_objective():
     whole, deviation = np.asarray(x), np.asarray(x).std(0)
 
     def fit(resident_bytes):
-        with patch("replens.compute.prepared.RESIDENT_BYTES", resident_bytes):
+        with patch("replens.compute.memory.RESIDENT_BYTES", resident_bytes):
             seconds, probe = timed(lambda: LinearProbe(C=0.01).fit(x, y))
         logits = (whole @ probe.coef_.T.astype(np.float32) + probe.intercept_).astype(np.float64)
         loss = (logsumexp(logits, 1) - logits[np.arange(len(y)), y]).sum()
@@ -122,7 +123,6 @@ def streamed_objective():
 def study_growth():
     """Everything after extraction, the report included, on stored features with 1,000 classes."""
     import replens
-    from replens.core.files import cache_dir
 
     rng, labels = np.random.default_rng(0), np.arange(3000) % CLASSES
     pixels = rng.integers(0, 256, (3000, 8, 8, 3), dtype=np.uint8)
@@ -132,7 +132,10 @@ def study_growth():
         features = (rng.normal(size=(CLASSES, 32))[labels] + rng.normal(size=(3000, 32)) for _ in range(count))
         models = {f"model {n}": replens.Features.from_array(x, data.ids) for n, x in enumerate(features)}
         options = {"analyses": {"default": {}, "transfer": {"probes": ["linear", "knn"]}}}
-        return replens.compare(data, models, out=cache_dir(str(count)), **options).folder / "report.html"
+        return (
+            replens.compare(data, models, out=Path(os.environ["REPLENS_CACHE"], str(count)), **options).folder
+            / "report.html"
+        )
 
     compare(2)
     (small, _, few), (large, page, many) = (with_private_memory(lambda n=n: compare(n)) for n in (5, 50))

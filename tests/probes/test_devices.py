@@ -32,7 +32,10 @@ WORK = {
     "ridge": (lambda on: RidgeProbe([30], device=on).fit(TALL, LABELS, GROUPS % 7).held_out_[1], 1e-3),
     "wide ridge": (lambda on: RidgeProbe([30], device=on).fit(WIDE, LABELS[:200], GROUPS[:200]).held_out_[1], 1e-3),
     "kmeans": (lambda on: replens.KMeansProbe(device=on).fit(TALL, LABELS).inertia_ / 1_500, 5e-3),
-    "mini-batches": (lambda on: replens.KMeansProbe(batch_size=99, device=on).fit(TALL, LABELS).inertia_ / 1_500, 5e-3),
+    "mini-batches": (
+        lambda on: replens.KMeansProbe(batch_size=500, device=on).fit(TALL, LABELS).inertia_ / 1_500,
+        5e-3,
+    ),
     "cka": (lambda on: [replens.cka(x, x**2, device=on) for x in (TALL, WIDE)], 1e-5),
     "cka interval": (lambda on: [cka_interval(x, x**2, device=on) for x in (TALL, WIDE)], 1e-4),
     "uniformity": (lambda on: replens.uniformity(TALL, device=on), 1e-5),

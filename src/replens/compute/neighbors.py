@@ -34,7 +34,7 @@ def top_k(
     device = solver_device(device)
     (count, width), asked = gallery.shape, queries.shape[0]
     best, dtype = Best(asked, k, device), _screening_dtype(asked, count, width, k, device)
-    height, step = _tile_shape(count, width, k, device, screened=dtype is not None)
+    height, step = _tile_shape(max(1, count), width, k, device, screened=dtype is not None)
     for columns in spans(count, step):
         slab, unit = as_floats(gallery[columns], device), None
         screen = Screen(slab, dtype) if dtype and len(slab) >= k else None

@@ -54,8 +54,8 @@ def retrieve(
             scores[:, columns] = product(some, unit[columns])
         best.offer(rows, 0, without_own_group(query_groups, gallery_groups, rows, slice(None), scores))
         places = np.arange(max(1, sizes[rows].max()))
-        columns = by_label[(starts[rows, None] + places).clip(max=count - 1)]
-        relevant = scores.gather(1, torch.from_numpy(columns).to(device))
+        members = by_label.take(starts[rows, None] + places, mode="clip")
+        relevant = scores.gather(1, torch.from_numpy(members).to(device))
         relevant.masked_fill_(torch.from_numpy(places >= sizes[rows, None]).to(device), -torch.inf)
         precisions[rows], first_hits[rows] = _judged(ascending(scores), ascending(relevant))
     return Retrieved(precisions, first_hits, best.result()[1].numpy())
@@ -63,8 +63,10 @@ def retrieve(
 
 def _judged(scores: Tensor, relevant: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """The average precision and first hit of rows of ascending scores, in which -inf stands for nothing."""
-    ranks = scores.shape[1] - torch.searchsorted(scores, relevant)
-    hits = relevant.shape[1] - torch.searchsorted(relevant, relevant)
+    ranks = scores.shape[1] - torch.searchsorted(scores, relevant, out_int32=True)
+    places = torch.arange(relevant.shape[1], device=relevant.device, dtype=torch.int32)
+    first_of_ties = (places * (relevant != relevant.roll(1, 1))).cummax(1).values
+    hits = relevant.shape[1] - first_of_ties
     real = relevant > -torch.inf
     precision = (real * hits / ranks).sum(1) / real.sum(1)
     first_hit = (ranks[:, -1] - hits[:, -1] + 1).where(real[:, -1], torch.nan)

@@ -31,6 +31,18 @@ def cka(x: Matrix, y: Matrix, debiased: bool = True, *, device: Device = None) -
     It is HSIC(K, L) / sqrt(HSIC(K, K) HSIC(L, L)) for the Gram matrices K and L (Kornblith et al. 2019), and is 1 when
     they differ only by rotation, scale and shift. The debiased estimator leaves out the diagonals: it is near 0, and
     may be just below, for unrelated features. The plain one lies in [0, 1], but nears 1 when columns outnumber rows.
+
+    Args:
+        x, y: Features of the same images, of any widths.
+        debiased: Which estimator to use.
+        device: Where to compute. None is CUDA where there is one.
+
+    Returns:
+        A number from -1 to 1.
+
+    Example:
+        >>> round(cka([[0], [1], [2], [5]], [[0], [2], [4], [10]]), 3)
+        1.0
     """
     xs = aligned([x, y], "xy", _fewest(debiased))
     (value,) = _ckas(xs, "xy", [(0, 1)], debiased, solver_device(device))

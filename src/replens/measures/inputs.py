@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -90,8 +89,3 @@ def vector(values: ArrayLike, name: str) -> np.ndarray:
     if (missing := pd.isna(np.array(given, object) if values.dtype.kind == "U" else values)).any():
         raise InputError(f"{name} has no value in row {missing.argmax()}. Leave out the images that have none.")
     return values
-
-
-def check_k(k: object, most: int, reason: str) -> None:
-    if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= int(k) <= most:
-        raise InputError(f"k must be a whole number from 1 to {most:,} ({reason}), but it is {k!r}.")

@@ -8,8 +8,8 @@ from replens.compute.blocks import Matrix
 from replens.compute.memory import Device, solver_device
 from replens.compute.neighbors import top_k, top_k_within
 from replens.core import registry
-from replens.core.errors import InputError, listing
-from replens.measures.inputs import aligned, check_k, check_values, matrix
+from replens.core.errors import InputError, listing, whole_number
+from replens.measures.inputs import aligned, check_values, matrix
 
 
 @registry.measures.register(
@@ -25,6 +25,18 @@ def neighbor_overlap(x: Matrix, y: Matrix, *others: Matrix, k: int = 5, device: 
 
     Neighbours are the other images with the highest cosine. The value lies in [0, 1], and is k / (n - 1) for two
     unrelated representations of n images (Gwilliam and Shrivastava 2022).
+
+    Args:
+        x, y, others: Features of the same images.
+        k: The number of neighbours.
+        device: Where to compute. None is CUDA where there is one.
+
+    Returns:
+        The share, averaged over images.
+
+    Example:
+        >>> neighbor_overlap([[1, 0], [2, 1], [0, 1]], [[0, 1], [1, 2], [1, 0]], k=1)
+        1.0
     """
     if others and isinstance(others[-1], int):
         raise InputError(f"Expected a representation, but got {others[-1]}. Pass k by name: k={others[-1]}.")
@@ -51,22 +63,35 @@ def graph_overlap(graphs: Sequence[np.ndarray]) -> float:
 def nearest_neighbors(
     queries: Matrix, gallery: Matrix, k: int, *, device: Device = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Exact cosine search: the similarities and gallery positions of each query's `k` nearest rows, best first."""
+    """Exact cosine search.
+
+    Args:
+        queries, gallery: Features from one model and layer.
+        k: How many neighbours to find for each query.
+        device: Where to compute. None is CUDA where there is one.
+
+    Returns:
+        The cosines and the positions in `gallery`, each of shape (queries, k) and best first.
+
+    Example:
+        >>> nearest_neighbors([[1, 0]], [[0, 1], [2, 1]], k=1)[1].tolist()
+        [[1]]
+    """
     queries, gallery = matrix(queries, "queries", 1), matrix(gallery, "gallery", 1)
     if queries.shape[1] != gallery.shape[1]:
         raise InputError(
             f"The queries have {queries.shape[1]:,} columns and the gallery has {gallery.shape[1]:,}. "
             "Both must come from the same model and layer."
         )
-    check_k(k, gallery.shape[0], "the size of the gallery")
+    k = whole_number("k, the number of neighbours to take from the gallery,", k, 1, gallery.shape[0])
     check_values(queries, "queries", varied=False)
     check_values(gallery, "gallery", varied=False)
-    similarities, indices = top_k(queries, gallery, int(k), device=solver_device(device))
+    similarities, indices = top_k(queries, gallery, k, device=solver_device(device))
     return similarities.clamp_(-1, 1).numpy(), indices.numpy()
 
 
 def _graph(x: Matrix, name: str, k: int, device: Device) -> np.ndarray:
     x = matrix(x, name)
-    check_k(k, x.shape[0] - 1, "the number of other images")
+    k = whole_number("k, the number of neighbours among the other images,", k, 1, x.shape[0] - 1)
     check_values(x, name)
-    return top_k_within(x, int(k), device=solver_device(device))[1].numpy()
+    return top_k_within(x, k, device=solver_device(device))[1].numpy()

@@ -13,7 +13,17 @@ from replens.measures.inputs import vector
 def prediction_overlap(a: ArrayLike, b: ArrayLike, *others: ArrayLike) -> float:
     """The share of images on which two or more classifiers all predict the same class, right or wrong.
 
-    It lies in [0, 1] (Gwilliam and Shrivastava 2022). Each argument holds one predicted class for each image.
+    It lies in [0, 1] (Gwilliam and Shrivastava 2022).
+
+    Args:
+        a, b, others: One predicted class for each image.
+
+    Returns:
+        The share.
+
+    Example:
+        >>> prediction_overlap(["cat", "dog"], ["cat", "cat"])
+        0.5
     """
     vectors = [vector(values, f"Prediction vector {number}") for number, values in enumerate((a, b, *others), 1)]
     if len({len(values) for values in vectors}) > 1:

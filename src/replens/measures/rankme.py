@@ -20,6 +20,17 @@ def rankme(x: Matrix, *, device: Device = None) -> float:
 
     It is the exponential of the entropy of the singular values, once they are scaled to sum to 1 (Garrido et al.
     2023). It lies between 1 and the smaller of the numbers of rows and columns. Features are not centred.
+
+    Args:
+        x: Features, with a row for each image.
+        device: Where to compute. None is CUDA where there is one.
+
+    Returns:
+        The effective rank.
+
+    Example:
+        >>> round(rankme([[1, 0], [0, 1]]), 3)
+        2.0
     """
     x = matrix(x, "The representation")
     if min(x.shape) > _LARGEST:

@@ -19,6 +19,19 @@ def tolerance(x: Matrix, labels: ArrayLike, divisor: str = "pairs", *, device: D
     It lies in [-1, 1] (Wang and Liu 2021). A class with one image has no pair and is left out. With
     `divisor="squared"` a class's sum is divided by its size squared instead of its number of ordered pairs, as in
     Gwilliam and Shrivastava's code, which lowers the value for small classes.
+
+    Args:
+        x: Features, with a row for each image.
+        labels: Each image's class.
+        divisor: "pairs" or "squared".
+        device: Where to compute. None is CUDA where there is one.
+
+    Returns:
+        The mean cosine.
+
+    Example:
+        >>> tolerance([[1, 0], [2, 0], [0, 1]], ["cat", "cat", "dog"])
+        1.0
     """
     if divisor not in ("pairs", "squared"):
         raise unknown_name("divisor", str(divisor), ("pairs", "squared"))

@@ -19,6 +19,18 @@ def uniformity(x: Matrix, t: float = 2.0, *, device: Device = None) -> float:
 
     It is the log of the mean of exp(-t |a - b|^2) over all pairs of different rows (Wang and Isola 2020). It is at
     most 0, and nears -2t for evenly spread features with many columns.
+
+    Args:
+        x: Features, with a row for each image.
+        t: The larger it is, the more the nearest pairs count.
+        device: Where to compute. None is CUDA where there is one.
+
+    Returns:
+        The log of the mean.
+
+    Example:
+        >>> round(uniformity([[1, 0], [0, 1]]), 3)
+        -4.0
     """
     if not isinstance(t, Real) or not 0 < t < inf:
         raise InputError(f"t must be a positive number, such as 2, but it is {t!r}.")

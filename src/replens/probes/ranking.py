@@ -1,5 +1,7 @@
 """Any classifier's best few classes for each image, from which top-1 and top-5 accuracy follow."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor
 
 from replens.compute.blocks import Matrix, as_tensor, spans
 from replens.compute.memory import BLOCK_BYTES
+from replens.core.features import Rows
 
 
 def ranked(probe: BaseEstimator, X: Matrix, depth: int = 5) -> np.ndarray:
@@ -17,7 +20,8 @@ def ranked(probe: BaseEstimator, X: Matrix, depth: int = 5) -> np.ndarray:
     """
     if hasattr(probe, "ranked"):
         return probe.ranked(X, depth)
-    x, classes = X if hasattr(X, "shape") else np.asarray(X), pd.Index(probe.classes_)
+    x = cast(Rows, X) if hasattr(X, "shape") else np.asarray(X)
+    classes = pd.Index(probe.classes_)
     positions = np.empty((x.shape[0], depth), np.int64)
     for span in spans(x.shape[0], BLOCK_BYTES // (8 * max(x.shape[1], len(classes)))):
         block = x[span]
