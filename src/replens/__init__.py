@@ -1,10 +1,10 @@
-"""Compare image backbones on your own data.
+"""Find the image backbone that serves your labelled images best, and get a working model.
 
 Public names load on first use, so that importing the package does not import torch.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from replens.core import registry as registry
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from replens.probes.kmeans import KMeansProbe as KMeansProbe
     from replens.probes.knn import KNNProbe as KNNProbe
     from replens.probes.linear import LinearProbe as LinearProbe
+    from replens.serving import Embedder as Embedder
+    from replens.serving import load_exported as load_exported
     from replens.study.api import check as check
     from replens.study.api import compare as compare
     from replens.study.api import extract as extract
@@ -38,6 +40,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Dataset": "core.dataset",
+    "Embedder": "serving",
     "Features": "core.features",
     "InputError": "core.errors",
     "KMeansProbe": "probes.kmeans",
@@ -53,6 +56,7 @@ _HOMES = {
     "extract": "study.api",
     "find": "study.api",
     "load_dataset": "datasets",
+    "load_exported": "serving",
     "load_model": "models",
     "nearest_neighbors": "measures.neighbor_overlap",
     "neighbor_overlap": "measures.neighbor_overlap",
@@ -65,7 +69,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name == "registry":
         return import_module("replens.core.registry")
     if name not in _HOMES:

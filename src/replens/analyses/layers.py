@@ -1,5 +1,6 @@
 """How scores and similarity change with depth."""
 
+from dataclasses import replace
 from itertools import combinations
 
 from pydantic import PositiveInt
@@ -40,11 +41,11 @@ class Layers(Analysis):
 
     def fits(self, trial: Trial) -> list[Fit]:
         probes = trial.target.task.probes[:1] if self.probes is None else self.probes
-        fits = []
+        once, fits = replace(trial, split=trial.split.first()), []
         for probe in probes if trial.labelled else []:
             for model in trial.networks:
                 for layer in self._layers(model):
-                    fits += fits_of(trial, probe, [model], layer)
+                    fits += fits_of(once, probe, [model], layer)
         return fits
 
     def needs(self, trial: Trial) -> list[Need]:
@@ -54,6 +55,8 @@ class Layers(Analysis):
     def measure(self, trial: Trial, found: Findings) -> None:
         for fit in self.fits(trial):
             found.add_scores(fit, found.predict(fit))
+        if trial.split.repeats > 1:
+            found.notes.append("These scores are from one draw of the folds, so they differ from the leaderboard.")
         pairs = [pair for pair in combinations(self.needs(trial), 2) if self._compares(trial, *pair)]
         for (a, b), cka in zip(pairs, cka_of_pairs(trial.cache, pairs, self.debiased), strict=True):
             layer = a.layer if a.layer == b.layer else f"{a.layer} | {b.layer}"

@@ -10,7 +10,7 @@ from replens.analyses.trial import Trial
 from replens.extraction.inputs import Decoded, Inputs
 from replens.views import View
 
-_SIZE = (112, 112)
+_SIZE = (96, 96)
 
 
 def thumbnail(found: Findings, trial: Trial, row: int, view: View | None = None) -> str:

@@ -15,9 +15,11 @@ from replens.cli import cache
 from replens.cli.check import check
 from replens.cli.compare import compare
 from replens.cli.demo import demo
+from replens.cli.export import export
 from replens.cli.extract import extract
 from replens.cli.find import find
 from replens.cli.listing import list_things
+from replens.cli.predict import predict
 from replens.cli.pretrain import pretrain
 from replens.cli.report import report
 from replens.cli.run import run
@@ -31,7 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (find, compare, check, demo, run, extract, pretrain, report):
+for command in (find, export, predict, compare, check, demo, run, extract, pretrain, report):
     app.command()(command)
 app.command("list")(list_things)
 app.add_typer(cache.app, name="cache")

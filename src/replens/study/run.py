@@ -36,10 +36,10 @@ def run_study(study: Study, base: Path, out: Path | None, *, share_out: bool = F
         out = free_folder(out, stamp["data"]) if share_out else out  # another run may have taken it meanwhile
         if not results.failures:
             stamp["inputs"] = opened.key()
+        results.folder = out
         with publishing(out, stamp) as scratch:
             results.write(scratch)
             write_report(results, scratch)
-        results.folder = out
     return _with_live(results, opened)
 
 
