@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import replens
 from tests import tiny
@@ -14,10 +15,14 @@ def study(data, models=(tiny.SMALL,), **settings):
 @pytest.fixture(scope="session")
 def photos(tmp_path_factory):
     """Three class folders, and a table with a target of each kind."""
-    folder = tiny.photos(tmp_path_factory.mktemp("data") / "photos", ("a", "=b", "007"), 12)
+    folder, random = tmp_path_factory.mktemp("data") / "photos", np.random.default_rng(0)
+    for code, name in enumerate(("a", "=b", "007")):
+        (folder / name).mkdir(parents=True)
+        for number in range(12):
+            coarse = random.integers(0, 100, (8, 8, 3)) + np.roll([150, 50, 0], code)
+            Image.fromarray(coarse.astype(np.uint8)).resize((32, 32)).save(folder / name / f"{number}.png")
     paths = sorted(folder.glob("*/*.png"))
     codes = pd.factorize(np.array([path.parent.name for path in paths]))[0]
-    random = np.random.default_rng(0)
     table = {
         "path": [f"photos/{path.parent.name}/{path.name}" for path in paths],
         "kind": [path.parent.name for path in paths],

@@ -28,7 +28,7 @@ def test_rows_are_those_of_extract_in_the_order_given(photos):
         np.testing.assert_allclose(embedder.transform(images), features[np.array(rows)], atol=1e-4)
 
 
-@pytest.mark.parametrize("model", [tiny.SMALL, tiny.network().eval()], ids=["name", "module"])
+@pytest.mark.parametrize("model", [tiny.SMALL, tiny.model()], ids=["name", "module"])
 def test_it_works_as_a_scikit_learn_transformer(model, photos):
     paths = sorted(photos.glob("*/*.png"))
     labels = [path.parent.name for path in paths]

@@ -133,7 +133,8 @@ def test_results_of_the_first_release_are_exported(results, tmp_path):
     old.verdict = {"photos": {key: old.verdict["photos"][key] for key in ("winner", "best", "metric", "sentence")}}
     expected = described(old.export(tmp_path / "model"))["expected"]
     assert (
-        expected["value"] == pytest.approx(results.leaderboard()["linear"].max()) and "at export" in expected["basis"]
+        expected["value"] == pytest.approx(results.leaderboard()["linear"].max())
+    assert "at export" in expected["basis"]
     )
 
 

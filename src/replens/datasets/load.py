@@ -22,6 +22,7 @@ from replens.datasets.manifest import from_frame, images_listed, is_table
 from replens.datasets.objects import from_arrays, from_image_frame, from_items, from_splits, holds_images
 from replens.datasets.pixels import settle_pixels
 from replens.datasets.recognise import layout_of, locate
+from replens.datasets.splits import ignoring_splits
 from replens.datasets.tree import subfolders
 
 Options = dict[str, Any]
@@ -102,7 +103,8 @@ def load_images(
         _check_options(images_listed, 1, options, "a DataFrame")
         dataset = images_listed(data, **_with_root(options, Path.cwd(), None))
     else:
-        dataset = _read_any(data, options, None)
+        with ignoring_splits():
+            dataset = _read_any(data, options, None)
     return settle_pixels(dataset, bands=bands, intensity=intensity, framing=framing)
 
 

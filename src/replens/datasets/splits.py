@@ -1,7 +1,9 @@
 """Which folders, files and columns give a split."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import pandas as pd
 
@@ -18,6 +20,17 @@ _ENDING = re.compile(r"(set|data|dataset|images|imgs|img|image|list|labels|files
 _SPLIT_COLUMNS = vocabulary("split set subset partition phase usage")
 _NUMBERED = {"0": "train", "1": "val", "2": "test"}
 _MOST_SPELLINGS = 12
+_ignored = ContextVar("splits are ignored", default=False)
+
+
+@contextmanager
+def ignoring_splits() -> Iterator[None]:
+    """Within the block, whichever layout is read, no split refuses a dataset or leaves out an image."""
+    token = _ignored.set(True)
+    try:
+        yield
+    finally:
+        _ignored.reset(token)
 
 
 def standard_split(name: str) -> str | None:
@@ -58,6 +71,8 @@ def one_for_each_split(names: Iterable[str], kind: str) -> dict[str, str]:
 
 def splits_of(frame: pd.DataFrame) -> pd.Series | None:
     """Each row's split, from the text column that gives it under any name; None if there is none."""
+    if _ignored.get():
+        return None
     if "split" in frame and frame["split"].notna().any():
         return _read_column(frame["split"])
     few = [name for name in frame if name != "label" and _has_few_values(frame[name])]

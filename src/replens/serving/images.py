@@ -42,7 +42,7 @@ def gather(images: object, options: Options) -> Dataset:
 
 
 def one_image_each(items: Sequence[object]) -> Dataset:
-    """A row for each path, Pillow image, array or file's bytes. A path is its own id, and any other has its position."""
+    """A row for each path, Pillow image, array or file's bytes. The id is the path, or else the position."""
     parts, start = [], 0
     for are_paths, run in groupby(items, lambda item: isinstance(item, str | os.PathLike)):
         own = list(run)

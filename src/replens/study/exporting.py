@@ -1,6 +1,6 @@
 """From a study's results to an exported model: reopen the model and its data, refit the head, and save both."""
 
-import os
+import posixpath
 import tomllib
 from dataclasses import replace
 from math import isfinite
@@ -215,7 +215,8 @@ def _expected(results: Results, fit: Fit, row: pd.Series) -> Record:
     if low is not None and high is not None:
         text += f" (95% interval {metric.text(low)} to {metric.text(high)})"
     text += f"; guessing gives {metric.text(numbers[3])}"
-    return dict(metric=metric.name, value=value, low=low, high=high, baseline=guess, text=text, basis=basis)
+    score = {"metric": metric.name, "value": value, "low": low, "high": high, "baseline": guess}
+    return score | {"text": text, "basis": basis}
 
 
 def _why_stale(results: Results, fit: Fit, verdict: Record) -> str:
@@ -235,6 +236,7 @@ def _why_stale(results: Results, fit: Fit, verdict: Record) -> str:
 
 def _relative(ids: list[str]) -> list[str]:
     """Absolute paths without the folders that they share, which are those of this machine."""
-    absolute = [name for name in ids if os.path.isabs(name)]  # noqa: PTH117 (pathlib is slower)
-    shared = os.path.commonprefix(absolute).rpartition("/")[0] + "/"
-    return [name.removeprefix(shared) for name in ids] if absolute else ids
+    folders = {posixpath.dirname(name) for name in ids}
+    absolute = [folder for folder in folders if Path(folder).is_absolute()]
+    shared = posixpath.commonpath(absolute) + "/" if absolute else ""
+    return [name.removeprefix(shared) for name in ids]
