@@ -132,10 +132,8 @@ def test_results_of_the_first_release_are_exported(results, tmp_path):
     old = replens.Results.load(results.folder)
     old.verdict = {"photos": {key: old.verdict["photos"][key] for key in ("winner", "best", "metric", "sentence")}}
     expected = described(old.export(tmp_path / "model"))["expected"]
-    assert (
-        expected["value"] == pytest.approx(results.leaderboard()["linear"].max())
+    assert expected["value"] == pytest.approx(results.leaderboard()["linear"].max())
     assert "at export" in expected["basis"]
-    )
 
 
 def test_deep_images_keep_the_scale_and_the_tiles_of_training(tmp_path):

@@ -50,6 +50,9 @@ def one_for_each_split(names: Iterable[str], kind: str) -> dict[str, str]:
     Names that differ only in a number, such as `train_1` and `train_2`, are parts of one training split.
     """
     names = list(names)
+    if _ignored.get() and any(map(split_in, names)):
+        splits = [split_in(name) or name for name in names]
+        return {name: split if splits.count(split) == 1 else name for name, split in zip(names, splits, strict=True)}
     chosen: dict[str, str] = {}
     for split in "train", "val", "test":
         rivals = [name for name in names if split_in(name) == split]

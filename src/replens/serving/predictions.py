@@ -32,10 +32,9 @@ def check_csv(path: Path) -> None:
     check_can_create(path.parent)
     if path.exists():
         with path.open("rb") as file:
-            if file.read(len(_START)) != _START and path.stat().st_size:
-                raise InputError(
-                    f"{path} is your own file, and the predictions would replace it. Choose another --out."
-                )
+            start = file.read(len(_START))
+        if start not in (_START, b""):
+            raise InputError(f"{path} is your own file, and the predictions would replace it. Choose another --out.")
 
 
 def write_predictions(tables: Iterable[pd.DataFrame], path: Path) -> Counts:
