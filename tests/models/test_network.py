@@ -1,6 +1,8 @@
 import copy
 from concurrent.futures import ThreadPoolExecutor
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -9,12 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from replens.core.errors import InputError
 from replens.models import Preprocessing, load_model
-from replens.models.fast.resnet import FusedBlock, Piecewise
-from replens.models.fast.vit import ClassTokenBlock
-from replens.models.fast.winograd import Winograd
+from replens.models.fast.cpu.linear import Product
+from replens.models.fast.cpu.resnet import FusedBlock
+from replens.models.fast.cpu.winograd import Winograd
+from replens.models.network import cuda_arithmetic
 from tests.models.running import error, literally, lived_in, made, pictures, run, standard
 
 STAGES = [f"stage{number}" for number in range(1, 6)]
@@ -89,14 +94,15 @@ def test_a_tap_is_unchanged_by_rewrites_and_in_place_relus(layer, resnet):
     assert (tapped.min() < 0) == (layer not in ("maxpool", "layer1.0"))
 
 
-@pytest.mark.parametrize(("tap", "shortened"), [("blocks.1:mean", True), ("stage5", True), ("stage5:mean", False)])
-def test_vit_taps(tap, shortened, vit):
+@pytest.mark.parametrize("tap", ["blocks.1:mean", "stage5", "stage5:mean", "norm:cls+mean", "blocks.2.mlp.fc1"])
+def test_vit_taps(tap, vit):
     model = handle(vit, 64)
     layer, _, how = model.resolve(tap).partition(":")
     tokens = outputs(vit, [layer], 64)[layer]
     tapped, grid, final = run(model, [tap, "blocks.0:none", ""])
-    assert uses(model.open([tap, ""]), ClassTokenBlock) == shortened
-    assert error(tapped, tokens[:, 0] if how == "cls" else tokens[:, 3:].mean(1)) < 1e-5
+    assert uses(model.open([tap, ""]), Product)
+    parts = {"cls": tokens[:, 0], "mean": tokens[:, 3:].mean(1)}
+    assert error(tapped, torch.cat([parts[name] for name in how.split("+")], 1)) < 1e-5
     assert error(grid.flatten(2).transpose(1, 2), outputs(vit, ["blocks.0"], 64)["blocks.0"][:, 3:]) < 1e-5
     assert error(final, literally(vit, standard(64))) < 1e-5
 
@@ -235,7 +241,109 @@ def test_scripted_and_weight_normed_modules():
         assert error(run(handle(module))[0], literally(module, standard(32)).mean((2, 3))) < 1e-5
 
 
-def test_early_layers_in_pieces(resnet, monkeypatch):
-    monkeypatch.setattr("replens.models.fast.resnet._PIXELS_AT_ONCE", 2 * 32 * 32)
-    assert uses(handle(resnet).open(["layer3"]), Piecewise)
-    assert error(run(handle(resnet), ["layer3:none"])[0], outputs(resnet, ["layer3"])["layer3"]) < 1e-5
+@pytest.mark.parametrize(
+    ("build", "layers", "axes"),
+    [
+        (lambda: made("test_convnext", dims=(8, 16, 8, 8)), ["stem", "stages.1", "stages.1.blocks.0"], (2, 3)),
+        (lambda: made("test_convnext", dims=(8, 16, 8, 8)), ["stages.1.blocks.0.norm", "stages.1.blocks.0.mlp"], (1, 2)),
+        (
+            lambda: made("swin_tiny_patch4_window7_224", img_size=128, embed_dim=8, depths=(1, 2), num_heads=(1, 1)),
+            ["layers.1", "layers.1.downsample", "layers.1.blocks.1", "norm"],
+            (1, 2),
+        ),
+        (
+            lambda: torchvision.models.SwinTransformer([4, 4], 8, [1, 1], [1, 1], [4, 4]),
+            ["features.2", "features.3", "norm"],
+            (1, 2),
+        ),
+        (lambda: torchvision.models.SwinTransformer([4, 4], 8, [1, 1], [1, 1], [4, 4]), ["permute"], (2, 3)),
+    ],
+)
+def test_a_cube_is_pooled_over_its_positions(build, layers, axes):
+    module = build()
+    expected = outputs(module, layers, 128)
+    assert expected[layers[-1]].shape[1:] == (16, 16, 16)
+    for values, layer in zip(run(handle(module, 128), layers), layers, strict=True):
+        assert error(values, expected[layer].mean(axes)) < 1e-4
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+def test_the_stages_of_a_short_network_include_the_last(count):
+    stages = [nn.Sequential(nn.Conv2d(3, 3, 3, 2, 1), nn.ReLU()) for _ in range(count)]
+    card = handle(nn.Sequential(*stages, nn.AdaptiveAvgPool2d(1), nn.Flatten())).card
+    assert [card.resolve(tap).split(":")[0][0] for tap in card.stage_taps()] == [str(i) for i in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "pooling"),
+    [("test_resnet", "layer4", "the mean over positions"), ("test_vit", "norm", "the class token")],
+)
+def test_the_card_counts_operations_and_says_what_the_features_are(name, layer, pooling):
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        made(name)(torch.zeros(1, 3, 160, 160))
+    card = load_model(f"random:{name}").card
+    assert (card.operations, card.layer, card.pooling) == (counter.get_total_flops(), layer, pooling)
+
+
+def test_a_small_job_skips_the_rewrites_and_takes_tensors(resnet):
+    model = handle(resnet)
+    batch = np.stack([model.prepare(image) for image in pictures()])
+    few, many = model.open([""], images=3), model.open([""], images=10_000)
+    assert (few.accelerated, many.accelerated) == (False, True)
+    assert error(few(torch.from_numpy(batch))[0], many(batch)[0]) < 1e-5
+
+
+def test_chunks_shrink_when_memory_runs_out():
+    def finish(maps):
+        if len(maps) > 2:
+            raise torch.OutOfMemoryError
+        return maps
+
+    network = handle(Small(finish)).open([""])
+    assert network(np.zeros((9, 32, 32, 3), np.uint8))[0].shape == (9, 16)
+    assert network.batch_size == 2
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_compiling_keeps_taps_and_falls_back(works, vit, monkeypatch):
+    def backend(graph, _inputs):
+        assert works
+        return graph
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    model, taps = handle(vit, 64), ["blocks.1:mean", ""]
+    network = model.open(taps, compile=True)
+    found = network(np.stack([model.prepare(image) for image in pictures()]))
+    assert network.compiled == works
+    assert all(error(*pair) < 1e-5 for pair in zip(found, run(model, taps), strict=True))
+
+
+def test_float16_is_refused_where_it_overflows():
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.GroupNorm(1, 4))
+    assert run(handle(module), precision="float16")[0].isfinite().all()
+    module[0].weight.data *= 1e6
+    with pytest.raises(InputError, match=r"overflows in float16.*bfloat16"):
+        handle(module).open([""], precision="float16")
+
+
+@pytest.mark.parametrize(("precision", "flag"), [("float32", "ieee"), ("tf32", "tf32")])
+def test_cuda_flags_are_set_and_put_back(precision, flag):
+    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv)
+    before = [backend.fp32_precision for backend in backends], torch.backends.cudnn.allow_tf32
+    with cuda_arithmetic(precision):
+        assert {backend.fp32_precision for backend in backends} == {flag}
+    assert ([backend.fp32_precision for backend in backends], torch.backends.cudnn.allow_tf32) == before
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("tf32", 1e-2), ("float16", 3e-2)])
+def test_a_device_agrees_with_the_cpu(device, precision, tolerance, resnet, vit):
+    if not getattr(torch, device).is_available():
+        pytest.skip(f"there is no {device} device")
+    for model in (handle(resnet, 64), handle(vit, 64)):
+        batch = torch.from_numpy(np.stack([model.prepare(image) for image in pictures()])).to(device)
+        found = model.open(["stage3", ""], device, precision)(batch)
+        assert {values.device.type for values in found} == {device}
+        for values, expected in zip(found, run(model, ["stage3", ""]), strict=True):
+            assert error(values.cpu(), expected) < tolerance

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from replens.compute.small_maps import as_matrix, convolve
-from replens.models.fast.winograd import Winograd
+from replens.models.fast.cpu.winograd import Winograd
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": nn.Identity(),
@@ -28,20 +28,22 @@ class Convolution(nn.Module):
 
     def __init__(self, conv: nn.Conv2d, activation: Literal["none", "relu", "gelu"] = "none") -> None:
         super().__init__()
-        self.conv: nn.Conv2d | None = conv
+        self._waiting = [conv]  # In a list, so that it is no part of the network.
         self.unfused: Callable[[Tensor], Tensor] | None = None
         self.activation = activation
         self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
 
     @staticmethod
-    def suits(part: Any) -> bool:
-        plain = type(part) is nn.Conv2d and part.padding_mode == "zeros" and not isinstance(part.padding, str)
+    def suits(part: nn.Module) -> bool:
+        if type(part) is not nn.Conv2d:
+            return False
+        plain = part.padding_mode == "zeros" and not isinstance(part.padding, str)
         return plain and (part.in_channels // part.groups >= _LEAST_CHANNELS or 1 < part.groups < part.in_channels)
 
     def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
         """`residual` may be overwritten."""
-        if self.conv is not None:
-            self._lay_out(self.conv, images)
+        if self._waiting:
+            self._lay_out(self._waiting.pop(), images)
         if self.unfused is not None:
             output = self.unfused(images)
             output = output if residual is None else output.add_(residual)
@@ -61,4 +63,3 @@ class Convolution(nn.Module):
             self.unfused = Winograd(weight, self.offset)
         else:
             self.packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, list(images.shape))
-        self.conv = None
