@@ -1,20 +1,15 @@
 """The forward pass alone, on prepared photos, against ONNX Runtime and timm at their best batch sizes."""
 
 import io
-import os
-import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import timm
 import torch
 from PIL import Image
 
-import replens
 from benchmarks.harness import SHARED, Row, benchmark, race, timed
 from replens.models import load_model
 from replens.models.network import has_fast_bfloat16
@@ -118,32 +113,6 @@ def forward_bfloat16():
         full, (exact,) = timed(partial(model.open([""]), pixels), 3)
         error = (rough - exact).norm() / exact.norm()
         yield race(f"bfloat16, {name}", half, "float32", full, "1x", f"relative error {error:.0e}")
-
-
-def plain_loop(name, paths):
-    module = timm.create_model(name, pretrained=True, num_classes=0).eval()
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(module))
-    with torch.inference_mode():
-        return module(torch.stack([transform(Image.open(path).convert("RGB")) for path in paths])).numpy()
-
-
-def with_an_empty_cache(name, folder):
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, REPLENS_CACHE=cache):
-        return np.asarray(replens.extract(name, folder)).copy()
-
-
-@benchmark
-def ten_photos():
-    """Inside a running program: the libraries are imported, but nothing is known of the model or the photos."""
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{number}.jpg") for number in range(10)]
-        for path, photo in zip(paths, sorted((SHARED / "photos").glob("*/*.jpg")), strict=False):
-            path.write_bytes(photo.read_bytes())
-        for name in ("resnet18.tv_in1k", "resnet50.tv_in1k", "vit_small_patch16_224.dino"):
-            ours, features = timed(partial(with_an_empty_cache, name, folder), 3)
-            theirs, reference = timed(partial(plain_loop, name, paths), 3)
-            error = np.linalg.norm(features - reference) / np.linalg.norm(reference)
-            yield race(f"Ten photos, {name}", ours, "timm", theirs, "1x", f"relative error {error:.0e}")
 
 
 @benchmark

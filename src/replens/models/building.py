@@ -33,8 +33,9 @@ def build_timm(name: str, size: int | None = None, options: Options | None = Non
     if ":" in name or not timm.is_model(architecture) or (tag and name not in timm.list_models(include_tags=True)):
         raise unknown_name("architecture", name, timm.list_models(include_tags=bool(tag)))
     keywords = timm_options(name, size, options)
+    bare: Options = {"num_classes": 0, "pretrained": False, "checkpoint_path": None}
     try:
-        return timm.create_model(name, **keywords | {"num_classes": 0, "pretrained": False, "checkpoint_path": None})
+        return timm.create_model(name, **keywords | bare)
     except (TypeError, ValueError, AssertionError, RuntimeError) as error:
         raise InputError(f"timm cannot build {name} with {keywords}: {error}") from error
 
@@ -90,7 +91,8 @@ def awaiting_weights(recipe: Recipe) -> Backbone:
         if not isinstance(module, ResNet):
             raise InputError(f"{recipe.name!r} is not a ResNet, so it has no {stem} variant.")
         padding, view = _SMALL_STEMS[stem]
-        module.conv1, module.maxpool = nn.Conv2d(3, module.bn1.num_features, 3, 1, padding, bias=False), nn.Identity()
+        module.add_module("conv1", nn.Conv2d(3, len(module.get_parameter("bn1.bias")), 3, 1, padding, bias=False))
+        module.add_module("maxpool", nn.Identity())
         view = view.at(recipe.size)
     elif "." in recipe.name:
         source = f"timm's for {recipe.name}"

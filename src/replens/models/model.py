@@ -58,8 +58,8 @@ class Model:
     def card(self) -> Card:
         """Validates the weights the first time, and is then remembered on disk."""
         if self.stored is not None:
-            key = fingerprint(np.asarray(self.stored), self.stored.ids)
-            return Card(key, key, "stored features", self.stored.shape[1])
+            content = fingerprint(np.asarray(self.stored), self.stored.ids)
+            return Card(content, content, "stored features", self.stored.shape[1])
         key = self._card_key()
         if key and (known := store.recall("models", key)):
             return Card(**json.loads(known["card"].tobytes()))

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any
 
 import numpy as np
 import torch
@@ -134,7 +135,8 @@ class Network:
 @contextmanager
 def cuda_arithmetic(precision: str) -> Iterator[None]:
     """Keep float32 exact unless TF32 is asked for. The flags belong to the process, so they are put back."""
-    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
+    cudnn: Any = torch.backends.cudnn
+    backends: list[Any] = [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn]
     with _cuda_flags:
         before = [backend.fp32_precision for backend in backends]
         try:

@@ -54,8 +54,8 @@ def expand(whole: Model) -> list[Model]:
             f"The runs in {folder} differ in {listing(differing)}, so they are not seeds of one recipe. "
             f"Give each as a model of its own: {listing(replicates)}."
         )
-    seeds = [run.get("seed") for run in runs]
-    if None in seeds or len(set(seeds)) < len(replicates):
+    seeds = [run["seed"] for run in runs if run.get("seed") is not None]
+    if len(set(seeds)) < len(replicates):
         seeds = list(range(len(replicates)))
     return [
         replace(model, replicate=seed if len(replicates) > 1 else None)

@@ -153,7 +153,7 @@ class _Observation:
             return known[id(tensor)]
         if not tensor.is_contiguous() and 1 in tensor.stride()[1:3]:  # A view of memory in the other layout.
             return "map" if tensor.stride(1) == 1 else "map-last"
-        if isinstance(module, nn.Linear) or type(module) is nn.LayerNorm:
+        if isinstance(module, nn.Linear | nn.LayerNorm) and not type(module).__name__.endswith("2d"):
             return "map-last"
         if given is not None and given.shape == tensor.shape and id(given) in known:
             return known[id(given)]

@@ -94,9 +94,11 @@ class Metadata:
             view = replace(view, resize=math.floor(view.size / crop))
         elif self.image_size and source.startswith("a guess"):
             view = replace(view, resize=Preprocessing.trained_at(view.size).resize)
-        for field, name in (("interpolation", "interpolation"), ("mode", "crop_mode")):
-            if self._setting(name) in ("nearest", "bilinear", "bicubic", "lanczos", "center", "squash", "border"):
-                view = replace(view, **{field: self._setting(name)})
+        interpolation, mode = self._setting("interpolation"), self._setting("crop_mode")
+        if interpolation in ("nearest", "bilinear", "bicubic", "lanczos"):
+            view = replace(view, interpolation=str(interpolation))
+        if mode in ("center", "squash", "border"):
+            view = replace(view, mode=str(mode))
         if self._normalisation is None:
             return view, source
         where, _, mean, std = self._normalisation

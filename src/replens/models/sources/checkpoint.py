@@ -18,7 +18,7 @@ from replens.models.preprocessing import Preprocessing
 from replens.models.repository import RANK_SHARD, SHARD_ADVICE
 from replens.models.request import Request
 
-_GREY = {"mean": (0.449,) * 3, "std": (0.226,) * 3}
+_GREY_MEAN, _GREY_STD = (0.449,) * 3, (0.226,) * 3
 """The means of ImageNet's three."""
 
 
@@ -48,7 +48,8 @@ def from_file(request: Request) -> Backbone:
         source = "that of its pretraining run"
     elif request.preprocess is None:
         if grey:
-            view, source = replace(view, **_GREY), "a guess: ImageNet's mean and deviation, in grey"
+            view = replace(view, mean=_GREY_MEAN, std=_GREY_STD)
+            source = "a guess: ImageNet's mean and deviation, in grey"
         view, source = metadata.preprocessing(view, source)
     where = f"under {prefix!r}" if prefix else "at the top level"
     notes = [f"{backbone.architecture} was read from the tensors {where}{reason}.", unused, backbone.mapping]
@@ -79,6 +80,7 @@ def _locate(tensors: State, request: Request, metadata: Metadata) -> tuple[Backb
     """The architecture, the prefix of its tensors, and why that prefix was chosen."""
     path, size = metadata.path, request.size or metadata.image_size
     prefixes = recognition.recognised_prefixes(tensors)
+    recipe: Recipe | None
     if request.architecture:
         recipe = as_published(Recipe(request.architecture, size))
     elif request.run:

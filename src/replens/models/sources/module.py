@@ -13,7 +13,7 @@ from replens.models.preprocessing import Preprocessing
 from replens.models.request import Request
 
 
-def snapshot(module: object) -> nn.Module:
+def snapshot(module: Any) -> nn.Module:
     """A private copy as the module is now, so that neither its owner nor replens disturbs the other."""
     if not isinstance(module, nn.Module):
         raise InputError(f"A model is a name, a path, a torch.nn.Module or Features; got {type(module).__name__}.")

@@ -169,7 +169,7 @@ def _preprocessing(processor: Any, size: int | None) -> Preprocessing | Transfor
 def _view(settings: Options, size: int) -> Preprocessing:
     sides = settings.get("size") or {}
     view = Preprocessing(size, size, Image.Resampling(int(settings.get("resample", 2))).name.lower(), floor_offset=True)
-    normalised = settings.get("do_normalize") and np.shape(settings.get("image_mean")) == (3,)
+    normalised = settings.get("do_normalize") and np.shape(settings.get("image_mean", ())) == (3,)
     mean, std = (settings["image_mean"], settings["image_std"]) if normalised else ((0, 0, 0), (1, 1, 1))
     view = replace(view, mean=mean, std=std)
     if shortest := sides.get("shortest_edge"):

@@ -2,7 +2,6 @@
 
 from timm.layers import GELU, Mlp
 from torch import Tensor, nn
-from torch.nn import functional
 
 from replens.models.fast.cpu.convolution import Convolution
 
@@ -24,6 +23,7 @@ class Product(nn.Module):
 
 def fuse_gelu(mlp: nn.Module) -> None:
     """Run the GELU of timm's MLP inside the product before it."""
-    if type(mlp) is Mlp and isinstance(mlp.fc1, Product):
-        if type(mlp.act) is GELU or (type(mlp.act) is nn.GELU and mlp.act.approximate == "none"):
-            mlp.fc1.convolution.activation, mlp.act = "gelu", nn.Identity()
+    if type(mlp) is not Mlp or not isinstance(mlp.fc1, Product):
+        return
+    if type(mlp.act) is GELU or (type(mlp.act) is nn.GELU and mlp.act.approximate == "none"):
+        mlp.fc1.convolution.activation, mlp.act = "gelu", nn.Identity()
