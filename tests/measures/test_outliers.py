@@ -13,9 +13,9 @@ def foreign(features):
 def test_new_flowers_are_familiar_and_other_features_are_not(flowers):
     familiarity = Familiarity.from_state(Familiarity.fit(flowers["train_features"]).state())
     new = flowers["test_features"][::4]
-    assert np.mean(familiarity.distance(new) > familiarity.threshold) < 0.012
+    assert np.mean(familiarity.distance(new) > familiarity.threshold) < 0.02
     assert np.mean(familiarity.distance(foreign(new)) > familiarity.threshold) > 0.99
-    nearest, _ = NearestNeighbors(n_neighbors=3, metric="cosine").fit(flowers["train_features"]).kneighbors(new)
+    nearest, _ = NearestNeighbors(n_neighbors=10, metric="cosine").fit(flowers["train_features"]).kneighbors(new)
     np.testing.assert_allclose(familiarity.distance(new), nearest.mean(1), atol=1e-4)
 
 

@@ -12,10 +12,9 @@ from torchvision.transforms import RandomResizedCrop
 
 from replens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from replens.training.batches import Batches, crop
+from replens.training.colors import Distortions, network_input
 from replens.training.corpus import Corpus
-from replens.training.device_colors import network_input
 from replens.views.framing import crop_box
-from replens.views.jitter import Distortions
 from tests.training.tiny import settings, stripes
 
 SETTINGS = settings(image_size=160, batch_size=24)

@@ -2,11 +2,11 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from replens.training.objectives import Batch, Sizes
+from replens.training.objectives import Minibatch, Sizes
 from replens.training.objectives.instance_discrimination import InstanceDiscrimination
 from replens.training.objectives.simclr import SimCLR
 
-BATCH = Batch(torch.tensor([7, 0, 19, 3]), torch.full((4,), -1))
+BATCH = Minibatch(torch.tensor([7, 0, 19, 3]), torch.full((4,), -1))
 
 
 @pytest.mark.parametrize(("images", "negatives"), [(20, 4096), (20, 5), (500, 5)])

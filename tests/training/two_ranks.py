@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from replens.core.errors import InputError
 from replens.training import loop, ranks
-from replens.training.objectives import Batch, Sizes
+from replens.training.objectives import Minibatch, Sizes
 from replens.training.objectives.simclr import SimCLR
 from tests.training.tiny import OBJECTIVES, run
 
@@ -23,7 +23,7 @@ def simclr_gradient(mine):
     objective, features = SimCLR(Sizes(5, 8, 0)), normalize(torch.randn(2, 8, 5), dim=2)[:, mine]
     objective.head = torch.nn.Linear(5, 4)
     rows = torch.arange(8)[mine]
-    objective(features.flatten(0, 1), Batch(rows, rows)).backward()
+    objective(features.flatten(0, 1), Minibatch(rows, rows)).backward()
     return objective.head.weight.grad
 
 

@@ -13,7 +13,8 @@ from replens.compute.neighbors import top_k
 from replens.core.features import Rows
 
 _REFERENCE_ROWS = 4096
-_FEW_NEIGHBORS = 3
+_FLAGGED_SHARE = 0.01
+_FEW_NEIGHBORS = 10
 _MANY_NEIGHBORS = 20  # Inside a dataset, a handful of strays of one kind are each other's nearest.
 
 
@@ -30,14 +31,15 @@ class Familiarity:
 
     @classmethod
     def fit(cls, features: Rows, groups: np.ndarray | None = None, device: Device = None) -> Self:
-        """Set the threshold so that about 1 in 200 images of a new group exceeds it."""
+        """Set the threshold so that about 1 in 100 images of a new group exceeds it."""
         sample = _sample(features)
         reference = unit_rows(features[sample]).half().numpy()
         groups = _usable(groups, features.shape[0])[sample]
         distances = _distances(reference, reference, _FEW_NEIGHBORS, device, groups, groups)
-        # Gross strays in training must not vouch for new ones, and a few images cannot show a rare distance.
-        ordinary = distances[distances <= _fence(distances, 3)]
-        return cls(reference, max(float(np.quantile(ordinary, 0.995, method="higher")), _fence(distances, 1)))
+        ordinary = distances[distances <= _fence(distances, 3)]  # Gross strays must not vouch for new ones.
+        threshold = float(np.quantile(ordinary, 1 - _FLAGGED_SHARE, method="weibull"))
+        too_few = len(ordinary) < 1 / _FLAGGED_SHARE
+        return cls(reference, max(threshold, _fence(distances, 1.5 if too_few else 0.25)))
 
     def distance(self, features: Rows, device: Device = None) -> np.ndarray:
         """How far each row lies from the training images, from 0 to 2."""
@@ -57,9 +59,9 @@ def find_outliers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the images that lie far from those of other groups, the farthest first, and their distances."""
     sample, groups = _sample(features), _usable(groups, features.shape[0])
-    if len(sample) <= _FEW_NEIGHBORS:
+    if len(sample) < _FEW_NEIGHBORS:
         return np.zeros(0, int), np.zeros(0)
-    k = int(np.clip(len(sample) // 10, _FEW_NEIGHBORS, _MANY_NEIGHBORS))
+    k = int(np.clip(len(sample) // 10, 3, _MANY_NEIGHBORS))
     distances = _distances(features, features[sample], k, device, groups, groups[sample])
     positions = np.argsort(-distances, kind="stable")[: np.count_nonzero(distances > _fence(distances, 1.25))]
     return positions, distances[positions]

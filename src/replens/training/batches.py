@@ -18,20 +18,20 @@ from torch.nn.functional import interpolate
 from replens.compute.blocks import spans
 from replens.core.errors import InputError
 from replens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from replens.training import device_colors, ranks
+from replens.training import ranks
+from replens.training.colors import Distortions, network_input, sent
 from replens.training.corpus import Corpus
 from replens.training.decoded import DecodedImages
-from replens.training.objectives.base import Batch
+from replens.training.objectives.base import Minibatch
 from replens.training.settings import Settings
 from replens.views.framing import CROP_TRIES, crop_box
-from replens.views.jitter import Distortions
 
 _PIXELS_PER_TASK = 1 << 18
 _SMALLEST_SHARED_SIDE = 64
 _GPU_BATCHES_AHEAD = 4
 _NORMALISED = ((np.arange(256)[:, None, None] / 255 - IMAGENET_MEAN) / IMAGENET_STD).astype(np.float32)
 
-Step = tuple[torch.Tensor, Batch]
+Step = tuple[torch.Tensor, Minibatch]
 
 
 class Batches:
@@ -79,8 +79,11 @@ class Batches:
         crop_draws = [rng.random((self.size, 2 * CROP_TRIES + 3))[mine] for rng in rngs]
         distortions = [Distortions.draw(rng, self.size, self.settings.jitter).take(mine) for rng in rngs]
         indices = indices[mine]
-        dtype = torch.float32 if self.on_host else torch.uint8
-        out = torch.empty(self.views, len(indices), side, side, 3, dtype=dtype, pin_memory=self.device.type == "cuda")
+        shape = self.views, len(indices), side, side, 3
+        if self.on_host:
+            out = torch.from_numpy(np.empty(shape, np.float32))  # NumPy asks for huge pages, which fill faster.
+        else:
+            out = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
 
         def fill(part: slice) -> None:
             images = [self.images[index] for index in indices[part].tolist()]
@@ -99,9 +102,9 @@ class Batches:
                 task.result()
             images = out.to(self.device, non_blocking=True).flatten(0, 1)
             if not self.on_host:
-                images = device_colors.network_input(images, distortions)
-            rows = device_colors.sent(indices, self.device)
-            return images.permute(0, 3, 1, 2), Batch(rows, device_colors.sent(self.corpus.labels[indices], self.device))
+                images = network_input(images, distortions)
+            rows = sent(indices, self.device)
+            return images.permute(0, 3, 1, 2), Minibatch(rows, sent(self.corpus.labels[indices], self.device))
 
         return finish
 

@@ -22,13 +22,14 @@ class DecodedImages:
         self._image_size = image_size
         self._kept: list[np.ndarray] = []
         self._problems: list[str] = []
-        self.signatures = np.zeros((len(corpus), SIGNATURE_SIZE), np.uint8)
+        self.signatures = np.zeros((0, SIGNATURE_SIZE), np.uint8)
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self._kept[index] if index < len(self._kept) else self._shrunk(self._open(index))
 
-    def load(self, pool: ThreadPoolExecutor, read_all: bool) -> None:
-        """Fill the memory. `read_all` reads the rest too, which completes `signatures` and finds every bad image."""
+    def load(self, pool: ThreadPoolExecutor, read_all: bool, sign: bool = False) -> None:
+        """Fill the memory. `read_all` reads the rest too, to find every bad image; `sign` also fills `signatures`."""
+        self.signatures = np.zeros((len(self._corpus) if sign else 0, SIGNATURE_SIZE), np.uint8)
         room = free_bytes(torch.device("cpu")) // 2
         with progress("Reading images", len(self._corpus), least=2_000) as advance:
             for part in spans(len(self._corpus), 256):
@@ -36,7 +37,7 @@ class DecodedImages:
                 room -= sum(array.nbytes for array in arrays)
                 if room >= 0:
                     self._kept += arrays
-                elif not read_all:
+                elif not (read_all or sign):
                     break
                 advance(len(arrays))
         if self._problems:
@@ -51,7 +52,8 @@ class DecodedImages:
         except UnreadableImageError as error:
             self._problems.append(str(error))
             return np.zeros(0)
-        self.signatures[index] = signature(image)
+        if len(self.signatures):
+            self.signatures[index] = signature(image)
         return self._shrunk(image)
 
     def _open(self, index: int) -> Image.Image:

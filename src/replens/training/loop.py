@@ -48,7 +48,7 @@ def train(settings: Settings, whole: Corpus, out: Path, device: str | torch.devi
         network = Learner(settings, corpus, device)
         batches = Batches(corpus, settings, network.objective.views, device, pool)
         unsigned = supervised and not (out / SIGNATURES_FILE).exists()
-        batches.images.load(pool, read_all=unsigned or not (out / folder.STATE_FILE).exists())
+        batches.images.load(pool, read_all=not (out / folder.STATE_FILE).exists(), sign=unsigned)
         labelled = {LABELLED_FILE: corpus.dataset.digests[corpus.rows], SIGNATURES_FILE: batches.images.signatures}
 
         def take_folder() -> bool:

@@ -13,7 +13,7 @@ from replens.core import registry
 from replens.core.errors import InputError
 from replens.models.building import build_timm, open_residual_branches
 from replens.training.corpus import Corpus
-from replens.training.objectives.base import Batch, Objective, Sizes
+from replens.training.objectives.base import Minibatch, Objective, Sizes
 from replens.training.settings import Settings
 
 
@@ -46,7 +46,7 @@ class Learner(nn.Module):
         with torch.autocast("cuda", self.half_type, enabled=self.half_type is not None):
             return self.backbone(images).float()
 
-    def forward(self, images: torch.Tensor, batch: Batch) -> torch.Tensor:
+    def forward(self, images: torch.Tensor, batch: Minibatch) -> torch.Tensor:
         return self.objective(self.features(images), batch)
 
 

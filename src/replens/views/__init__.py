@@ -3,9 +3,8 @@
 The views themselves are found through the registry, so importing this package imports neither OpenCV nor torch.
 """
 
-from replens.views.alexnet import ALEXNET_CLEAN_ERROR, ALEXNET_ERROR
 from replens.views.framing import canvas
-from replens.views.standard import SEVERITIES, corruptions
+from replens.views.standard import ALEXNET_CLEAN_ERROR, ALEXNET_ERROR, SEVERITIES, corruptions
 from replens.views.view import AS_STORED, View, corrupt, get_view
 
 __all__ = [

@@ -61,7 +61,10 @@ def identity(name: str, code: Transform, render: Callable[[Image.Image, int], np
             f"The view {name!r} gave different pixels for the same image and seed, so its results could not be "
             "repeated. Draw from the global generator of torch, NumPy or random, or register it and use its rng."
         )
-    return fingerprint(first, _source(code), _settings(code))
+    source = None
+    with suppress(OSError, TypeError):  # Built into C, or typed at a prompt.
+        source = inspect.getsource(code if inspect.isroutine(code) else type(code))
+    return fingerprint(first, source, _settings(code))
 
 
 def rgb_pixels(image: object) -> np.ndarray | None:
@@ -116,12 +119,6 @@ def _fixed_images() -> Iterator[Image.Image]:
     for cells, low, high in [(96, 0, 256), (4, 0, 256), (12, 0, 80), (12, 176, 256)]:
         colors = rng.integers(low, high, (cells, cells, 3), np.uint8)
         yield Image.fromarray(colors).resize((128, 96), Image.Resampling.BILINEAR)
-
-
-def _source(code: Transform) -> str | None:
-    with suppress(OSError, TypeError):  # Built into C, or typed at a prompt.
-        return inspect.getsource(code if inspect.isroutine(code) else type(code))
-    return None
 
 
 def _settings(code: Transform) -> str:

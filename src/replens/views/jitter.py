@@ -1,7 +1,6 @@
 """torchvision's `ColorJitter`: changes of brightness, contrast, saturation and hue, in a random order."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -25,30 +24,6 @@ def changed(pixels: np.ndarray, amounts: Sequence[float], order: Iterable[int]) 
     for step in order:
         pixels = _CHANGES[step](pixels, amounts[step])
     return pixels
-
-
-class Distortions(NamedTuple):
-    """SimCLR's colour distortion for many images: each one's amounts, their order, and whether it then turns grey."""
-
-    amounts: np.ndarray
-    orders: np.ndarray
-    grey: np.ndarray
-
-    @classmethod
-    def draw(cls, rng: np.random.Generator, count: int, strength: float) -> Self:
-        spread = strength * STRONG
-        amounts = rng.uniform(np.maximum(UNCHANGED - spread, [0, 0, 0, -0.5]), UNCHANGED + spread, (count, 4))
-        amounts[rng.random(count) >= JITTER_CHANCE] = UNCHANGED
-        return cls(amounts, rng.random((count, 4)).argsort(1), rng.random(count) < GREY_CHANCE)
-
-    def take(self, rows: slice) -> Self:
-        return type(self)(self.amounts[rows], self.orders[rows], self.grey[rows])
-
-    def apply(self, images: np.ndarray) -> None:
-        """Overwrite uint8 `images`, count x height x width x 3."""
-        for image, amounts, order, grey in zip(images, *(field.tolist() for field in self), strict=True):
-            result = image if amounts == UNCHANGED else changed(image, amounts, order)
-            image[:] = as_rgb(luma(result)) if grey else result
 
 
 def _contrast(pixels: np.ndarray, factor: float) -> np.ndarray:

@@ -14,8 +14,6 @@ from replens.views import custom, framing
 from replens.views.framing import MAX_SIDE
 from replens.views.standard import SEVERITIES
 
-# Raise this whenever a built-in view's pixels change, so that cached features are recomputed.
-_VERSION = 2
 _RELEASED_JPEG_QUALITY = 85
 
 
@@ -132,7 +130,7 @@ def _as_released(corruption: Callable[..., np.ndarray], pixels: np.ndarray, rng:
 
 
 def _keyed(view: View, users_code: Callable[..., object] | None) -> View:
-    parts = [_VERSION, view.name, view.size, view.seed if view.random else None]
+    parts: list[object] = [view.name, view.size, view.seed if view.random else None]
     if users_code is not None:
         parts.append(custom.identity(view.name, users_code, lambda image, digest: view.render(image, None, digest)))
     return replace(view, key=hashing.fingerprint(*parts))

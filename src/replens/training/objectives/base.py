@@ -15,7 +15,7 @@ class Sizes(NamedTuple):
     classes: int
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     """Each image's number among the training images, and its class (-1 if it has none)."""
 
     rows: torch.Tensor
@@ -33,11 +33,11 @@ class Objective(nn.Module):
     """How many augmented copies of each image a step needs."""
     needs_labels = False
 
-    def forward(self, features: torch.Tensor, batch: Batch) -> torch.Tensor:
+    def forward(self, features: torch.Tensor, batch: Minibatch) -> torch.Tensor:
         """The mean loss. `features` is (views * images) x width, with all first views before all second ones."""
         raise NotImplementedError
 
-    def prepare(self, untrained: Iterable[tuple[torch.Tensor, Batch]]) -> None:
+    def prepare(self, untrained: Iterable[tuple[torch.Tensor, Minibatch]]) -> None:
         """Called once before training, with the untrained features of every image, which cost nothing unless read."""
 
     def after_step(self) -> None:

@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 
 from replens.core import registry
 from replens.training import ranks
-from replens.training.objectives.base import Batch, Objective, Sizes
+from replens.training.objectives.base import Minibatch, Objective, Sizes
 from replens.training.settings import Share, Temperature
 
 _PRODUCT_ADVANTAGE = 32
@@ -38,12 +38,12 @@ class InstanceDiscrimination(Objective):
         self.head = nn.Linear(task.width, dimensions)
         self.register_buffer("bank", normalize(torch.randn(task.images, dimensions)))
 
-    def prepare(self, untrained: Iterable[tuple[torch.Tensor, Batch]]) -> None:
+    def prepare(self, untrained: Iterable[tuple[torch.Tensor, Minibatch]]) -> None:
         """Fill the bank from the untrained network. Against random rows the first epochs would learn only noise."""
         for features, batch in untrained:
             self.bank[ranks.gather(batch.rows)] = ranks.gather(normalize(self.head(features)))
 
-    def forward(self, features: torch.Tensor, batch: Batch) -> torch.Tensor:
+    def forward(self, features: torch.Tensor, batch: Minibatch) -> torch.Tensor:
         embeddings = normalize(self.head(features))
         self._latest = batch.rows, embeddings.detach()
         queries, candidates = embeddings / self.temperature, self.candidates(batch.rows)

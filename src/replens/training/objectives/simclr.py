@@ -5,7 +5,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from replens.core import registry
 from replens.training import ranks
-from replens.training.objectives.base import Batch, Objective, Sizes
+from replens.training.objectives.base import Minibatch, Objective, Sizes
 from replens.training.settings import Temperature
 
 
@@ -29,7 +29,7 @@ class SimCLR(Objective):
             nn.Linear(task.width, dimensions),
         )
 
-    def forward(self, features: torch.Tensor, batch: Batch) -> torch.Tensor:
+    def forward(self, features: torch.Tensor, batch: Minibatch) -> torch.Tensor:
         mine = normalize(self.head(features))
         everyone = ranks.gather(mine)
         own = torch.arange(len(everyone), device=mine.device)[ranks.share(len(everyone))]

@@ -3,7 +3,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from replens.core import registry
-from replens.training.objectives.base import Batch, Objective, Sizes
+from replens.training.objectives.base import Minibatch, Objective, Sizes
 
 
 @registry.objectives.register("supervised")
@@ -16,5 +16,5 @@ class Supervised(Objective):
         super().__init__()
         self.head = nn.Linear(task.width, task.classes)
 
-    def forward(self, features: torch.Tensor, batch: Batch) -> torch.Tensor:
+    def forward(self, features: torch.Tensor, batch: Minibatch) -> torch.Tensor:
         return cross_entropy(self.head(features), batch.labels)

@@ -1,6 +1,7 @@
-"""`views.jitter` for a whole batch on a GPU, without its rounding to 8 bits. Nothing here waits for the device."""
+"""SimCLR's colour distortion of a batch: by `views.jitter` on the host, or all at once on a GPU."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -8,16 +9,44 @@ from torch import Tensor
 from torchvision.transforms.v2.functional import rgb_to_grayscale
 
 from replens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from replens.views.jitter import Distortions
+from replens.views.filters import as_rgb, luma
+from replens.views.jitter import GREY_CHANCE, JITTER_CHANCE, STRONG, UNCHANGED, changed
+
+
+class Distortions(NamedTuple):
+    """SimCLR's colour distortion for many images: each one's amounts, their order, and whether it then turns grey."""
+
+    amounts: np.ndarray
+    orders: np.ndarray
+    grey: np.ndarray
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, count: int, strength: float) -> Self:
+        spread = strength * STRONG
+        amounts = rng.uniform(np.maximum(UNCHANGED - spread, [0, 0, 0, -0.5]), UNCHANGED + spread, (count, 4))
+        amounts[rng.random(count) >= JITTER_CHANCE] = UNCHANGED
+        return cls(amounts, rng.random((count, 4)).argsort(1), rng.random(count) < GREY_CHANCE)
+
+    def take(self, rows: slice) -> Self:
+        return type(self)(self.amounts[rows], self.orders[rows], self.grey[rows])
+
+    def apply(self, images: np.ndarray) -> None:
+        """Overwrite uint8 `images`, count x height x width x 3."""
+        for image, amounts, order, grey in zip(images, *(field.tolist() for field in self), strict=True):
+            if amounts != UNCHANGED:
+                image[:] = changed(image, amounts, order)
+            if grey:
+                image[:] = as_rgb(luma(image))
 
 
 def sent(values: np.ndarray, device: torch.device) -> Tensor:
+    """`values` on the device, without waiting for the work that is queued there."""
     tensor = torch.from_numpy(values)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def network_input(images: Tensor, distortions: Sequence[Distortions]) -> Tensor:
-    """Distorted and normalised floats from uint8 `images`, both count x height x width x 3."""
+    """Distorted and normalised floats from uint8 `images`, both count x height x width x 3, without 8-bit rounding."""
     amounts, orders, grey = (np.concatenate(field) for field in zip(*distortions, strict=True))
     by_step = np.take_along_axis(amounts, orders, 1).T
     constants = np.float32([IMAGENET_MEAN, IMAGENET_STD, [3, 5, 7]])
@@ -28,8 +57,8 @@ def network_input(images: Tensor, distortions: Sequence[Distortions]) -> Tensor:
         factor = np.where(kind == 3, 1, amount)
         weights = np.float32([factor, (1 - factor) * (kind == 1), (1 - factor) * (kind == 2), 6 * amount])
         own, of_mean, of_luma, sixths = sent(weights, x.device)[:, :, None, None, None]
-        luma = rgb_to_grayscale(x)
-        x = (own * x + (of_mean * luma.mean((2, 3), keepdim=True) + of_luma * luma)).clamp_(0, 1)
+        lumas = rgb_to_grayscale(x)
+        x = (own * x + (of_mean * lumas.mean((2, 3), keepdim=True) + of_luma * lumas)).clamp_(0, 1)
         turned = sent(np.flatnonzero(kind == 3), x.device)
         x[turned] = _turn_hue(x[turned], (primaries - sixths[turned]) % 6 - 3)
     x = torch.where(sent(grey, x.device)[:, None, None, None], rgb_to_grayscale(x), x)
