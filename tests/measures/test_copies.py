@@ -120,6 +120,17 @@ def test_an_image_with_very_many_copies_is_one_group():
     assert group_sizes(copies + [scene(seed) for seed in range(1, 400)]).tolist() == [60] * 60 + [1] * 399
 
 
+def test_thirty_different_copies_of_each_photo_are_one_group(shared):
+    paths = sorted(shared.glob("photos/*/*.jpg"))[::20]
+    images = []
+    for photo in (Image.open(path).convert("RGB").reduce(2) for path in paths):
+        for gain in (0.7, 0.85, 1, 1.1, 1.2):
+            images += [change(ImageEnhance.Brightness(photo).enhance(gain)) for change in CHANGES.values()]
+    sizes = group_sizes(images)
+    assert sizes.max() == 30
+    assert np.mean(sizes >= 28) > 0.98
+
+
 def test_a_fixed_camera_does_not_make_a_class_one_picture():
     def shots(seed, count):
         noise = np.random.default_rng(seed).integers(0, 9, (count, 48, 64, 3), np.uint8)

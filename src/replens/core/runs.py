@@ -13,8 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from replens.core.errors import InputError
 
 RUN_FORMAT_VERSION = 1
@@ -28,12 +26,6 @@ LOG_COLUMNS = ("epoch", "loss", "images", "flops", "seconds")
 
 def snapshot_path(folder: Path, epoch: int) -> Path:
     return folder / "snapshots" / f"epoch-{epoch:04d}.safetensors"
-
-
-def labelled_images(snapshot: Path) -> np.ndarray:
-    """The content keys of the images whose labels a snapshot has seen."""
-    path = snapshot.parents[1] / LABELLED_FILE
-    return np.load(path) if path.exists() else np.zeros(0, np.uint64)
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,11 @@ def find_copies(signatures: Rows, pixels: np.ndarray, classes: np.ndarray | None
     # Among look-alikes, first only the pairs that stand out from their background are kept, and failing that none.
     stand_out = pairs["distance"] <= _SHARE * pairs["background"]
     pairs = pairs[stand_out | ~_in_look_alikes(pairs, distinct, len(pixels), classes)]
+    groups = _components(pairs["first"].to_numpy(), pairs["second"].to_numpy(), len(pixels))[distinct]
+    if np.bincount(groups).max(initial=0) > _BACKGROUND_RANK / 2:
+        # An image's many copies hide its true background, so search again with one of each group.
+        representatives = np.sort(distinct[np.unique(groups, return_index=True)[1]])
+        pairs = pd.concat([pairs, _near_pairs(signatures, representatives)])
     pairs = pairs[~_in_look_alikes(pairs, distinct, len(pixels), classes)]
     score = 1 - pairs["distance"].clip(lower=0)
     near = pairs["first"], pairs["second"], score, np.zeros(len(pairs), bool), pairs["mirrored"]

@@ -38,8 +38,7 @@ def rotation(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 @registry.views.register("crop")
 def crop(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A random 8% to 100% of the canvas, enlarged to fill it."""
-    image = Image.fromarray(pixels)
-    return random_crop(image, rng, image.size)
+    return random_crop(Image.fromarray(pixels), rng, (pixels.shape[1], len(pixels)), Image.Resampling.BILINEAR)
 
 
 @registry.views.register("color_jitter")
@@ -70,7 +69,7 @@ def grayscale(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 @registry.views.register("crop_flip", on_canvas=False)
 def crop_flip(image: Image.Image, rng: np.random.Generator, size: int) -> np.ndarray:
     """A random 8% to 100% of the whole image, mirrored half of the time: linear evaluation's training view."""
-    return _maybe_mirrored(random_crop(image, rng, (size, size)), rng)
+    return _maybe_mirrored(random_crop(image, rng, (size, size), Image.Resampling.BILINEAR), rng)
 
 
 @registry.views.register("simclr", on_canvas=False)

@@ -47,11 +47,6 @@ def crop_box(
     return left, top, left + w, top + h
 
 
-def random_crop(
-    image: Image.Image,
-    rng: np.random.Generator,
-    size: tuple[int, int],
-    resample: Image.Resampling = Image.Resampling.BILINEAR,
-) -> np.ndarray:
+def random_crop(image: Image.Image, rng: np.random.Generator, size: tuple[int, int], resample: int) -> np.ndarray:
     """A random box of the image, resized to `size`, a width and a height."""
     return np.array(image.crop(crop_box(*image.size, rng.random, rng.integers)).resize(size, resample))

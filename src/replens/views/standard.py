@@ -1,7 +1,5 @@
 """The conditions that a mean corruption error covers, and its normalisers."""
 
-from replens.core import registry
-
 SEVERITIES = (1, 2, 3, 4, 5)
 
 # AlexNet's top-1 errors, from Hendrycks and Dietterich. They hold only for ImageNet-C's released files.
@@ -27,4 +25,5 @@ ALEXNET_ERROR: dict[str, tuple[float, float, float, float, float]] = {
 
 def corruptions() -> dict[str, str]:
     """The 15 corruptions of Hendrycks and Dietterich, in their order, each with its family."""
-    return {name: registry.views.entry(name).properties["family"] for name in ALEXNET_ERROR}
+    families = ["noise"] * 3 + ["blur"] * 4 + ["weather"] * 4 + ["digital"] * 4
+    return dict(zip(ALEXNET_ERROR, families, strict=True))
