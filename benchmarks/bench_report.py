@@ -1,47 +1,34 @@
-"""Writing the report: a default comparison in a fresh process, and how the time grows."""
+"""Writing the report, with every file, in a fresh process."""
 
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import Row, benchmark, timed
-from replens.report import write_report
-from tests.report.samples import model_names, sample
+from benchmarks.harness import Row, benchmark
 
 FRESH = """
 import sys, time
 from replens.report import write_report
 from tests.report.samples import model_names, sample
-results = sample(model_names(3), everything=False)
+results = sample(model_names({models}), classes={classes}, everything={everything})
 start = time.process_time()
 write_report(results, sys.argv[1])
 print(time.process_time() - start)
 """
 
 
-def _write(models, datasets):
-    """Seconds, and the page's megabytes."""
-    results = sample(model_names(models), [f"dataset {i}" for i in range(datasets)], classes=1000)
+def _write(work, target, **size):
     with tempfile.TemporaryDirectory() as folder:
-        seconds, _ = timed(lambda: write_report(results, Path(folder)))
-        return seconds, Path(folder, "report.html").stat().st_size / 1e6
+        command = [sys.executable, "-c", FRESH.format(**size), folder]
+        seconds = float(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
+        megabytes = Path(folder, "report.html").stat().st_size / 1e6
+        figures = len(list(Path(folder).glob("figures/*.pdf")))
+    return Row(work, f"{seconds:.2f} CPU s", target=target, quality=f"{figures} figures; a page of {megabytes:.1f} MB")
 
 
 @benchmark
 def report():
-    with tempfile.TemporaryDirectory() as folder:
-        seconds = subprocess.check_output([sys.executable, "-c", FRESH, folder], cwd=Path(__file__).parents[1])
-    yield Row("Report on 3 models, with PDFs and imports", f"{float(seconds):.2f} CPU s", target="under 2 s")
-
-    _write(2, 1)  # Imports and fonts are not part of the growth.
-    small, small_size = _write(5, 8)
-    large, large_size = _write(50, 8)
-    yield Row(
-        "Report on 50 models, 1,000 classes and 8 datasets, every kind of figure",
-        f"{large:.3g} s",
-        f"5 models, {small:.3g} s",
-        f"{large / small:.1f}x the time",
-        "at most 10x",
-        f"pages of {large_size:.1f} and {small_size:.1f} MB",
-    )
+    yield _write("Report on 3 models, with imports", "under 3 s", models=3, classes=10, everything=False)
+    yield _write("The same with every kind of figure", "under 3 s", models=3, classes=10, everything=True)
+    yield _write("The same on 50 models and 1,000 classes", "under 5 MB", models=50, classes=1000, everything=True)

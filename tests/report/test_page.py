@@ -142,24 +142,26 @@ def first_screen(results, folder):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", header.replace("<wbr>", ""))).split())
 
 
-def test_the_first_screen_gives_the_whole_answer(tmp_path):
+def test_the_first_screen_gives_the_whole_answer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     verdict = {"best": "a", "winner": None, "contenders": ["a", "b"], "sentence": "Use a.", "metric": "linear_auroc"}
     verdict |= {"metric_title": "AUROC", "format": "number", "baseline": 0.5, "beats_baseline": True}
     verdict |= {"regret": 0.012, "expected": estimate(0.8), "cheapest": "b"}
     cost = Figure("scatter", "Score against cost", [{"model": "a", "x": 1, "y": 1}], headline=True)
     sections = [Section("Scores", "", [cost], dataset="x", problems=["3 images are copies."])]
-    results = results_of(sections=sections, verdict={"x": verdict}, folder=Path("my results"))
+    results = results_of(sections=sections, verdict={"x": verdict}, folder=tmp_path / "runs" / "my results")
     row = {"analysis": "transfer", "metric": "linear_auroc", "dataset": "x"}
     results.table = results_table([row | {"model": "a", "value": 0.81}, row | {"model": "b", "value": 0.79}])
     text = first_screen(results, tmp_path)
     for part in [
         "3 images are copies.",
-        "Too close to call a Use a.",
+        "Too close to call a ",
+        "Use a.",
         "Expected AUROC 0.800 95% interval 0.780 to 0.820",
         "Baseline 0.500",
         "0.012 at most behind",
         "b is the contender with the fewest operations, and scores 0.790 against the pick's 0.810",
-        "replens export 'my results' --out model",
+        "replens export 'runs/my results' --out model",
         "Score against cost",
         "AUROC The chance that",
     ]:

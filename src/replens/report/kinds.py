@@ -89,7 +89,7 @@ def bars(sheet: Sheet) -> None:
 def plane(sheet: Sheet) -> None:
     """The kinds that plot y against x. Panels share y; x is names, or else numbers on each panel's own scale."""
     figure, field = sheet.figure, "value" if sheet.figure.kind == "lines" else "y"
-    width, height = 420 if figure.headline else WIDTH, 240 if figure.diagonal or figure.headline else 190
+    width, height = 420 if figure.headline else WIDTH, 240 if figure.diagonal else 200
     for axes, records in sheet.panels(width, height, 58, right=18):
         x_label = figure.x_label or _subject(figure) or str(records[0].get("panel") or "x")
         y_label = figure.y_label or figure.title
@@ -136,9 +136,10 @@ def _draw_series(sheet: Sheet, axes: Axes, name: str, x: np.ndarray, records: li
             _cloud(axes, records, colour if name else COLOURS[0])
         case "scatter":
             axes.plot(np.repeat(x, 3), np.c_[low, high, y * np.nan].ravel(), color=colour, alpha=0.45, gid=gid)
-            if any(record.get("mark") for record in records):
-                axes.plot(x, y, "o", markersize=16, fillstyle="none", markeredgewidth=1.2, color=INK, zorder=4)
             _markers(sheet, axes, name, x, y, 8)
+            if any(record.get("mark") for record in records):
+                axes.lines[-1].set_zorder(4)
+                axes.plot(x, y, "o", markersize=16, fillstyle="none", markeredgewidth=1.2, color=INK, zorder=4)
 
 
 def _name_points(axes: Axes, records: list[Record]) -> bool:

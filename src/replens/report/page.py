@@ -24,12 +24,12 @@ from replens.report.formats import choices, grouped, is_number, show, show_estim
 from replens.report.kinds import KINDS
 from replens.report.lettering import FAMILY
 from replens.report.palette import SIGNS, styles
-from replens.report.privacy import without_paths
+from replens.report.privacy import short_name, without_paths
 from replens.report.sheet import Sheet
 from replens.report.slugs import Slugs
 
 _HERE = Path(__file__).parent
-_THUMBNAIL_BYTES = 1_200_000
+_THUMBNAIL_BYTES, _LARGE_SVG_BYTES = 1_200_000, 50_000
 _TEMPLATES = Environment(
     loader=PackageLoader("replens.report"),
     autoescape=select_autoescape(["html"]),
@@ -54,7 +54,7 @@ class Block:
     choices: list[tuple[str, ...]] = field(default_factory=list)
     """What the menus say for each of a chart's panels, or for each of the `views`."""
     views: list[str] = field(default_factory=list)
-    """The HTML of a table or of pictures."""
+    """The HTML of a table or of pictures, or a large chart's SVG. The page holds these compressed."""
     sheet: Sheet | None = None
     files: dict[str, bytes] = field(default_factory=dict)
     problem: str = ""
@@ -83,10 +83,10 @@ class Page:
                 texts = {suffix: text.decode() for suffix, text in block.files.items() if block.figure.kind == "table"}
                 tips = list(block.sheet.tips.values()) if block.sheet else []
                 payload[block.name] = {"choices": block.choices, "views": block.views, "tips": tips, "files": texts}
-        typed = self.results.folder or folder
-        typed = Path(typed.resolve().name) if typed.anchor or ".." in typed.parts else typed
         packed = gzip.compress(json.dumps(payload).encode(), 6, mtime=0)
-        page = self._render("report.html", parts=parts, folder=typed.as_posix(), payload=packed)
+        page = self._render(
+            "report.html", parts=parts, folder=short_name(self.results.folder or folder), payload=packed
+        )
         (folder / "report.html").write_bytes(page)
 
     def for_notebook(self) -> str:
@@ -138,6 +138,7 @@ class Page:
             block.files = sheet.save(suffixes[-1:] if block.views else suffixes)
         if not block.views:
             block.sheet, block.choices = sheet, [choice[: len(block.menus)] for choice in sheet.groups]
+            block.views = [block.files["svg"].decode()] if len(block.files["svg"]) > _LARGE_SVG_BYTES else []
 
     def define(self, texts: list[object], once: bool = True) -> dict[str, str]:
         """The meanings of the terms in these texts that the page has not yet given."""

@@ -29,6 +29,13 @@ def without_paths(value: T) -> T:
     return value
 
 
+def short_name(folder: Path) -> str:
+    """The folder as seen from the working folder, or its last name where that would give away a path."""
+    folder = folder.resolve()
+    inside = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else Path(folder.name)
+    return folder.name if Path.home().name in inside.parts or Path.cwd() == Path(folder.anchor) else inside.as_posix()
+
+
 @lru_cache(4096)
 def _cut(text: str) -> str:
     if Path.home().name:

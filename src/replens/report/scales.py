@@ -53,7 +53,7 @@ def value_axis(sheet: Sheet, axes: Axes, axis: str, field: str, *also: float) ->
     for name, value in levels.items():
         colour, label = sheet.styles[name].colour if name in sheet.models else MUTED, f"{name} {show(value, style)}"
         line = axes.axhline if axis == "y" else axes.axvline
-        line(value, color=colour, linestyle="--", linewidth=1, gid=sheet.series(name))
+        line(value, color=colour, linestyle="--", linewidth=1, alpha=0.7, gid=sheet.series(name))
         x, y = (axes.get_xlim()[1], value) if axis == "y" else (value, axes.get_ylim()[0])
         sheet.add_tips(axes, np.array([x]), np.array([y]), [label], name)
         if name in sheet.models:

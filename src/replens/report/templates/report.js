@@ -51,6 +51,7 @@ function showNearest(figure, tips, shown, event) {
 }
 
 function setUpChart(figure, chart, data) {
+  if (data.views.length) chart.innerHTML = data.views[0];
   const original = new XMLSerializer().serializeToString(chart.firstElementChild);
   let shown = [];
   setUpMenus(figure, data.choices, (chosen) => fitChart(chart, (shown = chosen)));
