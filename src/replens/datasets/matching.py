@@ -6,10 +6,15 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from replens.datasets.masks import remove_masks
 from replens.datasets.splits import split_in
@@ -40,19 +45,11 @@ class Candidates:
 
     @cached_property
     def _stems(self) -> list[str]:
-        stems = []
-        for files in self._folders:
-            start, suffix = files[0].rfind("/") + 1, posixpath.splitext(files[0])[1]
-            if suffix and "\0".join([*files, ""]).count(suffix + "\0") == len(files):
-                end = -len(suffix)
-                stems += [file[start:end] for file in files]
-            else:
-                stems += map(stem, files)
-        return stems
+        return _tails_of(self._folders, levels=0, has_suffix=False)
 
     @cached_property
     def _by_name(self) -> dict[str, Match]:
-        return self._keyed([file.rpartition("/")[2] for file in self._files])
+        return self._keyed(_tails_of(self._folders, levels=0, has_suffix=True))
 
     @cached_property
     def _by_stem(self) -> dict[str, Match]:
@@ -79,24 +76,45 @@ class FileIndex:
     def __init__(self, root: Path, tree: Tree | None = None) -> None:
         self.root = root
         self._tree = tree
+        self._keys: dict[tuple[int, bool], pa.Array] = {}
         self._listed: dict[str, Candidates] = {}
         self._searched: dict[tuple[str, str], Candidates] = {}
 
     def find(self, cells: list[str], home: str = "", split: str | None = None) -> list[Match]:
         """The file that each cell names, for a table that lies in the folder `home` and describes `split`."""
-        text = "".join(cells)
-        if "\\" in text:
-            cells = [cell.replace("\\", "/") for cell in cells]
-        elif cells and "/" not in text:
-            return self._find_in("", cells, home, split)[0]
+        with suppress(UnicodeEncodeError):  # a file name that is not text
+            unique = self._find_unique(cells, home) if cells else None
+            if unique:
+                return unique
         folders, names = [], defaultdict(list)
         for cell in cells:
-            folder, _, name = cell.rpartition("/")
+            folder, _, name = cell.replace("\\", "/").rpartition("/")
             folders.append(folder)
             names[folder].append(name)
         found = _closest({folder: self._find_in(folder, names[folder], home, split) for folder in names})
         in_turn = {folder: iter(matches) for folder, matches in found.items()}
         return [next(in_turn[folder]) for folder in folders]
+
+    def _find_unique(self, cells: list[str], home: str) -> list[Match] | None:
+        """The usual case, in one hash join: each cell is the tail of one file. Plain paths need no such search."""
+        first = cells[0]
+        is_plain = self._tree is None and is_image(first)
+        if re.match(r"[./~]|\w+:", first) or (is_plain and os.access(f"{self.root}/{home}{first}", os.F_OK)):
+            return None
+        kind = first.count("/"), is_image(first)
+        if kind not in self._keys:
+            self._keys[kind] = pa.array(_tails_of(list(self._folders.values()), *kind), pa.large_string())
+        rows = pc.index_in(self._keys[kind], pa.array(cells, pa.large_string())).fill_null(-1).to_numpy()
+        listed = np.flatnonzero(rows >= 0)
+        if (np.bincount(rows[listed], minlength=len(cells)) != 1).any():
+            return None
+        order = np.empty(len(cells), np.intp)
+        order[rows[listed]] = listed
+        return self._paths.take(order).to_numpy(zero_copy_only=False).tolist()
+
+    @cached_property
+    def _paths(self) -> pa.Array:
+        return pa.array(list(chain.from_iterable(self._folders.values())), pa.large_string())
 
     def _find_in(self, folder: str, names: list[str], home: str, split: str | None) -> tuple[list[Match], int]:
         """The matches for names that share a folder, and how many of its levels agree with the disk."""
@@ -185,6 +203,20 @@ def _closest(results: dict[str, tuple[list[Match], int]]) -> dict[str, list[Matc
             matches[folder] = [None if is_gone or match in taken else match for match in matches[folder]]
         taken.update(*(filter(None, matches[folder]) for folder in folders))
     return matches
+
+
+def _tails_of(folders: list[list[str]], levels: int, has_suffix: bool) -> list[str]:
+    """Each file's name, after the last few levels of its folder."""
+    tails = []
+    for files in folders:
+        start = len(files[0]) - len("/".join(files[0].split("/")[-levels - 1 :]))
+        suffix = "" if has_suffix else posixpath.splitext(files[0])[1]
+        if has_suffix or (is_image(suffix) and "\0".join([*files, ""]).count(suffix + "\0") == len(files)):
+            end = -len(suffix) or None
+            tails += [file[start:end] for file in files]
+        else:
+            tails += [file[start:].rpartition(".")[0] if is_image(file) else file[start:] for file in files]
+    return tails
 
 
 def _files_in(folder: Path) -> list[str]:

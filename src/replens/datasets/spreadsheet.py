@@ -160,7 +160,7 @@ def _first_image(cells: pd.DataFrame, names_file: NamesFile) -> int | None:
     rows = cells.head(_FIRST_ROWS).fillna("").to_numpy().tolist()
     for test in is_image, names_file:
         for position, row in enumerate(rows):
-            is_header = test is names_file and columns_called(row, PATH_NAMES)
+            is_header = test is names_file and columns_called(row, _HEADINGS)
             if not is_header and any(test(cell) for cell in row if cell):
                 return position
     return None
