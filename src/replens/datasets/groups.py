@@ -83,7 +83,7 @@ def _evident_source(dataset: Dataset) -> str | None:
     found = []
     for name in dataset.table.columns.drop(["id", "label", "split", *dataset.label_columns]):
         rank = source_rank(name)
-        if rank is None and dataset.table[name].nunique() > 0.75 * len(dataset):
+        if rank is None and dataset.table[name].head(20_000).is_unique:
             continue
         sources = dataset.categories(name)
         count = sources.nunique()

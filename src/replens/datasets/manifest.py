@@ -152,7 +152,7 @@ def join(frame: pd.DataFrame, column: str, place: Place) -> tuple[pd.DataFrame, 
 
 def once_each(frame: pd.DataFrame, names: list[str], column: str) -> tuple[pd.DataFrame, list[str]]:
     """Joined rows without those that repeat another. Two different rows for one image are refused."""
-    if frame["id"].nunique() < len(frame):
+    if len(set(names)) < len(names):
         is_new = ~frame.drop(columns=column).astype(str).duplicated().to_numpy()
         frame, names = frame[is_new], list(compress(names, is_new))
         if not frame["id"].is_unique:
