@@ -18,6 +18,7 @@ from replens.measures.outliers import find_outliers
 from replens.measures.suspects import Suspects, suspect_label_sets, suspect_labels, suspect_numbers
 from replens.stats import ALPHA
 
+_GLARING = 0.995
 _PICTURED = 36
 _MOST_SEARCHED = 20_000
 
@@ -69,6 +70,8 @@ def _add_suspects(found: Findings, fit: Fit, outputs: Outputs, score: Score) -> 
     suspects = _suspects(outputs)
     if suspects is not None:
         found.add("suspect_labels", len(suspects.positions), fit.model, target="label", n=len(outputs.rows))
+        if outputs.target.names:
+            found.add("glaring_labels", np.sum(suspects.scores > _GLARING), fit.model, target="label")
         for at, strength, suggested in zip(*suspects, strict=True):
             _flag(found, trial, "suspect_label", outputs.rows[at], label_text(trial, suggested), strength)
 

@@ -45,9 +45,12 @@ def show(results: "Results", silent: set[str]) -> None:
     if not console.is_terminal:
         console.width = 200
     for dataset, verdict in results.verdict.items():
-        console.print(f"\n{dataset}", style="bold")
         if verdict["best"]:
+            unit = ", in percent" if verdict["format"] == "percent" else ""
+            console.print(f"\n{dataset}: {verdict['metric_title']}{unit}", style="bold")
             console.print(_leaderboard(results, dataset))
+        else:
+            console.print(f"\n{dataset}", style="bold")
         console.print(f"\n{verdict['sentence']}", soft_wrap=True)
         sections = [section for section in results.sections if section.dataset == dataset]
         for section in sections:
@@ -92,9 +95,7 @@ def _leaderboard(results: "Results", dataset: str) -> "Table":
     def number(value: float) -> str:
         return (f"{100 * value:.1f}" if verdict["format"] == "percent" else f"{value:.3f}").replace("nan", "-")
 
-    unit = ", in percent" if verdict["format"] == "percent" else ""
     table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 2))
-    table.caption, table.caption_justify = f"{verdict['metric_title']}{unit}", "left"
     table.add_column("model", overflow="fold", min_width=12)
     for heading in (f"{main} (95%)", *others, *(_COSTS[name][0] for name in costs)):
         table.add_column(heading, justify="right", no_wrap=True)

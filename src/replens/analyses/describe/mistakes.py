@@ -5,7 +5,7 @@ from replens.analyses.describe.phrases import extreme, joined
 from replens.core.section import Figure, Format, Record, Section
 
 _PER_CLASS = {
-    "class_recall": ("share found", "percent"),
+    "class_recall": ("accuracy", "percent"),
     "class_map": ("mean average precision", "number"),
     "label_ap": ("average precision", "number"),
     "label_auroc": ("AUROC", "number"),
@@ -60,7 +60,7 @@ def _sentence(evidence: Evidence, model: str) -> str:
     sentence = ""
     for name, (title, style) in _PER_CLASS.items():
         if not sentence and (rows := evidence.select(name, model=model)):
-            sentence = f"For {model}, the {title} is lowest in {extreme(rows, '{slice}', style, highest=False)}."
+            sentence = f"For {model}, {title} is lowest on {extreme(rows, '{slice}', style, highest=False)}."
     if confusions := evidence.select("confusions", model=model):
         most = confusions[0]["value"]
         pairs = joined(f"{row['slice']} for {row['other']}" for row in confusions if row["value"] == most)

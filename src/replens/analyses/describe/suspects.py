@@ -7,9 +7,10 @@ from replens.core.section import Figure, Section
 def describe(evidence: Evidence) -> Section:
     sentences, problems = [], []
     for row in evidence.select("suspect_labels"):
-        sentences.append(f"{row['value']:,.0f} of {row['n']:,} labels may be wrong, judging by {row['model']}.")
+        sentences.append(f"{row['value']:,.0f} of {row['n']:,} labels need a look, judging by {row['model']}.")
+    for row in evidence.select("glaring_labels"):
         if row["value"]:
-            problems.append(f"{row['value']:,.0f} of {row['n']:,} labels may be wrong; findings.csv lists them.")
+            problems.append(f"Labels that the probe all but rules out: {row['value']:,.0f}. findings.csv lists them.")
     for row in evidence.select("outliers"):
         sentences.append(f"Images unlike the rest: {row['value']:,.0f} of {row['n']:,}.")
     figures = [
