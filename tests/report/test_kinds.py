@@ -92,7 +92,7 @@ def test_maps_keep_proportions_and_each_labels_colour():
     assert right[0] - origin[0] == pytest.approx(4 * (origin[1] - above[1]), abs=4)
     for axes, place in zip(sheet.canvas.axes, [[4, 0], [5, 5]], strict=True):
         assert to_hex(axes.patches[0].get_edgecolor()) == sheet.legend["2"].colour
-        assert axes.patches[0].get_path().vertices.tolist() == [place, place]
+        assert axes.patches[0].get_path().vertices[::2].tolist() == [place]
 
 
 def test_images_show_right_and_wrong_by_sign():
@@ -116,8 +116,18 @@ def test_a_logarithmic_axis_spaces_ratios_evenly_and_shows_zero():
 def test_a_saved_legend_gives_names_as_typed(tmp_path):
     names = ["_hidden", "$x^2$", "a<b"]
     write_report(results_of(Figure("lines", "L", [{"model": name, "x": 1, "value": 1} for name in names])), tmp_path)
-    legend = ElementTree.parse(tmp_path / "figures" / "l.svg").find(".//{*}g[@class='legend']")
-    assert [text.text for text in legend.findall(".//{*}text")] == names
+    svg = ElementTree.parse(tmp_path / "figures" / "l.svg").getroot()
+    legend, panel = (svg.findall(f".//{{*}}g[@class='{name}']//{{*}}text") for name in ("legend", "panel"))
+    assert [text.text for text in legend] == names
+    lowest, height = max(float(text.get("y", 0)) for text in panel), float(svg.get("viewBox").split()[-1])
+    assert all(lowest < float(text.get("y")) < height for text in legend)
+
+
+def test_a_saved_cloud_keeps_every_dot(tmp_path):
+    records = [{"x": x, "y": y} for x, y in np.random.default_rng(0).normal(size=(500, 2)).tolist()]
+    write_report(results_of(Figure("points", "P", records)), tmp_path)
+    paths = ElementTree.parse(tmp_path / "figures" / "p.svg").findall(".//{*}path")
+    assert max(path.get("d").count("L") for path in paths) == 500
 
 
 @given(st.text(), st.integers(20, 300))

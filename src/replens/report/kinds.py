@@ -89,11 +89,11 @@ def bars(sheet: Sheet) -> None:
 def plane(sheet: Sheet) -> None:
     """The kinds that plot y against x. Panels share y; x is names, or else numbers on each panel's own scale."""
     figure, field = sheet.figure, "value" if sheet.figure.kind == "lines" else "y"
-    width, height = 420 if figure.headline else WIDTH, 240 if figure.diagonal else 200
+    width, height = 420 if figure.headline else WIDTH, 236 if figure.diagonal or figure.headline else 200
     for axes, records in sheet.panels(width, height, 58, right=18):
         x_label = figure.x_label or _subject(figure) or str(records[0].get("panel") or "x")
         y_label = figure.y_label or figure.title
-        axes.set(xlabel=shorten(x_label, width - 70), ylabel=shorten(y_label, height))
+        axes.set(xlabel=shorten(x_label, width - 70), ylabel=shorten(y_label, height + 12))
         names = list(grouped(records, "x")) if any(isinstance(record["x"], str) for record in records) else []
         both = column(figure.records, "x", field) if figure.diagonal else np.array([])
         if names:
@@ -163,7 +163,8 @@ def _cloud(axes: Axes, records: list[Record], colour: str) -> None:
     """Dots as one path of round-ended strokes, which is a quarter of the size of as many markers."""
     places = np.c_[column(records, "x"), column(records, "y")]
     places = places[np.isfinite(places).all(axis=1)]
-    path = Path(places.repeat(2, axis=0), [Path.MOVETO, Path.LINETO] * len(places))
+    ends = places + np.array([np.ptp(axes.get_xlim()) / 5000, 0])  # Some viewers skip a stroke of no length.
+    path = Path(np.c_[places, ends].reshape(-1, 2), [Path.MOVETO, Path.LINETO] * len(places))
     axes.add_artist(PathPatch(path, fill=False, edgecolor=colour, linewidth=3.6, capstyle="round", alpha=0.75))
 
 
@@ -177,8 +178,8 @@ def embedding_map(sheet: Sheet) -> None:
         x, y = np.nan_to_num(column(records, "x")), np.nan_to_num(column(records, "y"))
         reach = 0.53 * max(np.ptp(x), np.ptp(y), 1e-6 * np.abs([*x, *y, 1e-3]).max()) * np.array([-1, 1])
         axes.set(xlim=(x.min() + x.max()) / 2 + reach, ylim=(y.min() + y.max()) / 2 + reach, xticks=[], yticks=[])
-        axes.set_xlabel(shorten(sheet.figure.x_label or "first direction (no unit)", 240), size=10)
-        axes.set_ylabel(shorten(sheet.figure.y_label or "second direction (no unit)", 240), size=10)
+        axes.set_xlabel(shorten(sheet.figure.x_label or "first direction (no unit)", 240))
+        axes.set_ylabel(shorten(sheet.figure.y_label or "second direction (no unit)", 240))
         texts = [show(record.get("label", ""), "text") for record in records]
         sheet.add_tips(axes, x, y, texts)
         for colour in COLOURS[: len(labels)]:
@@ -226,13 +227,13 @@ def heatmap(sheet: Sheet) -> None:
 
 
 def images(sheet: Sheet) -> None:
-    """A contact sheet of each row's first 16 pictures. The page lays out its own."""
-    strips = [grouped(records, "row") for records in sheet.groups.values()]
-    longest = max(len(own) for strip in strips for own in strip.values())
-    width, height = max(3, min(longest, 16)) * 100, max(map(len, strips)) * 132
+    """A contact sheet of the pictures, eight to a line. The page lays out its own."""
+    strips = [_lines_of_eight(records) for records in sheet.groups.values()]
+    longest = max(len(own) for strip in strips for _, own in strip)
+    width, height = max(3, longest) * 100, max(map(len, strips)) * 132
     for (axes, _), strip in zip(sheet.panels(width + 8, height, 4, 4, 4), strips, strict=True):
         mosaic = Image.new("RGB", (width, height), "white")
-        for top, (name, own) in zip(range(0, height, 132), strip.items(), strict=False):
+        for top, (name, own) in zip(range(0, height, 132), strip, strict=False):
             axes.text(0, top + 12, shorten(name, width, 11))
             for left, record in zip(range(0, width, 100), own, strict=False):
                 if record["image"] in sheet.images:
@@ -242,6 +243,11 @@ def images(sheet: Sheet) -> None:
                 axes.text(left, top + 124, shorten(f"{sign}{record.get('caption', '')}", 96, 8), color=colour, size=8)
         axes.imshow(mosaic, aspect="auto", interpolation="none")
         axes.set_axis_off()
+
+
+def _lines_of_eight(records: list[Record]) -> list[tuple[str, list[Record]]]:
+    rows = grouped(records, "row").items()
+    return [(name, own[start : start + 8]) for name, own in rows for start in range(0, len(own), 8)]
 
 
 KINDS = {"intervals": intervals, "bars": bars, "heatmap": heatmap, "map": embedding_map, "images": images}

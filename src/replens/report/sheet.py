@@ -75,7 +75,8 @@ class Sheet:
             columns = max(1, int((across - 10) // (max(map(text_width, names)) + 36)))
             marks = [Line2D([], [], color=colour, marker=marker, ls="") for colour, marker in self.legend.values()]
             legend = self.canvas.legend(marks, ["name"] * len(names), loc="upper center", ncols=columns)
-            legend.set(gid="legend", bbox_to_anchor=(0.5, 0))
+            legend.set_bbox_to_anchor((0.5, 0), self.canvas.transFigure)
+            legend.set_gid("legend")
             for text, name in zip(legend.get_texts(), names, strict=True):
                 text.set_text(name)  # Before 3.10, matplotlib drops a label that starts with an underscore.
             below = 15 * math.ceil(len(names) / columns) + 14

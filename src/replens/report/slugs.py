@@ -15,7 +15,7 @@ class Slugs:
 
     def new(self, *parts: str) -> str:
         plain = (unicodedata.normalize("NFKD", part).encode("ascii", "ignore").decode()[:60] for part in parts)
-        slug = "-".join(re.findall("[a-z0-9]+", " ".join(plain).lower())) or "untitled"
+        slug = "-".join(re.findall("[a-z0-9]+", " ".join(plain).lower().replace("'", ""))) or "untitled"
         self.uses[slug] += 1
         # No first use has two hyphens together, so a repeat cannot meet one.
         return slug if self.uses[slug] == 1 else f"{slug}--{self.uses[slug]}"
