@@ -107,6 +107,13 @@ CASES = [
         {"ill/1.jpg": "ill", "ill/2.jpg": "ill", "well/3.jpg": "well"},
         {"t.csv": "id,diagnosis,predicted_label\n1,flu,a\n2,cold,b\n3,none,a\n"},
     ),
+    case(
+        "class-names-under-any-heading",
+        {"train/a/1.jpg": "a train", "train/b/2.jpg": "b train", "val/3.jpg": "b val", "val/4.jpg": "a val"},
+        {"answers.csv": "file,wnid,x,y\n3.jpg,b,1,2\n4.jpg,a,1,3\n"},
+    ),
+    case("one-hot-masks", {"1.jpg": "mask", "2.jpg": "no_mask"}, {"t.csv": "file,mask,no_mask\n1.jpg,1,0\n2.jpg,0,1"}),
+    case("row-numbers", {"0.jpg": "b", "1.jpg": "a"}, {"t.csv": ",photo,class\n0,1,a\n1,0,b\n"}),
     case("parts-alone", {"part_1/a.jpg": "-", "part_2/b.jpg": "-"}),
     case("parts-of-classes", {"part_1/cat/a.jpg": "cat", "part_2/cat/b.jpg": "cat", "part_2/dog/c.jpg": "dog"}),
     case(
@@ -233,6 +240,8 @@ def test_each_level_is_a_column_and_the_one_in_use_is_shown(tmp_path):
     )
     assert "folder_2, folder_3" in data.notes[0]
     assert list(load_dataset(tmp_path, label="folder_3").table["label"]) == ["Gala", "NA", "Winter"]
+    data = load_dataset(build(tmp_path, ["Veg/Yam/1.jpg"]), label="folder_last")
+    assert list(data.table["label"]) == ["Gala", "NA", "Winter", "Yam"]
 
 
 def test_folders_and_a_table_that_could_each_be_the_label_are_offered(tmp_path):

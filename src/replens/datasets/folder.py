@@ -18,6 +18,7 @@ from replens.datasets.labels import (
     same_classes,
     says_label,
     with_evident_label,
+    with_labels,
 )
 from replens.datasets.levels import Levels, are_numbered, read_levels
 from replens.datasets.masks import remove_masks
@@ -115,7 +116,9 @@ def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: st
     if "label" in listed:
         table["label"] = table.pop("original_label")
     own = table[[name for name in table if name not in levels.table or name in ("id", "label", "split")]]
-    by_table = with_evident_label(replace(dataset, table=own, label_source="", label_candidates=()))
+    by_table = replace(dataset, table=own, label_source="", label_candidates=())
+    naming = [] if "label" in listed else _naming_classes(own, by_folder)
+    by_table = with_labels(by_table, naming) if len(naming) == 1 else with_evident_label(by_table)
     candidates = (*by_table.label_candidates, *levels.candidates)
     if by_folder.nunique() > 1 and not _outranks(by_table, by_folder):
         rivals = _rivals(own, by_folder)
@@ -129,6 +132,12 @@ def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: st
         table = table.assign(**dict(by_table.table.items())).assign(label=whole)
         return replace(by_table, table=table, label_source=f"{by_table.label_source} of {source}{also}")
     return replace(dataset, table=table, label_source="", label_candidates=candidates) if candidates else dataset
+
+
+def _naming_classes(table: pd.DataFrame, by_folder: pd.Series) -> list[str]:
+    """The columns that give the names of class folders to images that lie in none."""
+    outside, classes = table[by_folder.isna()].drop(columns=["id", "split"]), by_folder.dropna().unique()
+    return [name for name, cells in outside.items() if cells.count() and cells.dropna().isin(classes).all()]
 
 
 def _outranks(by_table: Dataset, by_folder: pd.Series) -> bool:

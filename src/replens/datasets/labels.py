@@ -29,7 +29,7 @@ _ATTRIBUTES = vocabulary("age sex gender localization localisation location view
 _BOOKKEEPING = vocabulary(
     "path filepath file filename url uri width height xmin xmax ymin ymax bbox date time timestamp datetime fold kfold "
     "split site hospital center centre scanner camera device dataset source license licence author photographer "
-    "note notes comment comments caption description pred prediction predicted confidence index idx unnamed frame mask "
+    "note notes comment comments caption description pred prediction predicted confidence index idx unnamed frame "
     "md sha hash checksum format"
 )
 
@@ -50,7 +50,7 @@ def with_labels(dataset: Dataset, names: Sequence[str]) -> Dataset:
     typed = table[names[0]]
     if typed.isna().all():
         raise InputError(f"The column {shown(names[0])} is empty. Name another with --label (label=).")
-    is_folder = words(names[0]) == [FOLDER_COLUMN]  # a folder may be called NA
+    is_folder = re.fullmatch(rf"{FOLDER_COLUMN}(_\d+|_last)?", names[0])  # a folder may be called NA
     table["label"] = table[names[0]] = typed if is_folder else _targets(typed, table["split"])
     if names != ["label"] and _marks_a_split(names[0]) and same_classes(table["label"], table["split"]):
         table["split"] = table["split"].mask(table["split"].notna())  # `is_valid` was the target, and no split

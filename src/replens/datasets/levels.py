@@ -52,6 +52,9 @@ def read_levels(tree: Tree) -> Levels:
         others = [name for name in names if name != chosen and folders[name][labels.notna()].notna().all()]
         if others:
             levels.label_source = f"the folder names at level {names.index(chosen) + 1} of {len(others) + 1}"
+            if folders[names[-1]][labels.notna()].isna().any():
+                folders[f"{FOLDER_COLUMN}_last"] = [path[-1] if path else None for _, path, _ in leaves]
+                others.append(f"{FOLDER_COLUMN}_last")
             levels.notes.append(f"Other levels of folders are columns for --label and --group: {listing(others)}.")
     table = folders.assign(split=splits, label=labels)
     for name in names:

@@ -106,6 +106,7 @@ def find_image_column(frame: pd.DataFrame, place: Place, named: str | None) -> s
     step = max(1, len(frame) // _SAMPLE)
     samples = {name: as_text(column.iloc[::step]).dropna().tolist() for name, column in frame.items()}
     usable = [name for name in samples if samples[name] and name != "split" and not says_mask(name)]
+    usable = [name for name in usable if "unnamed" not in name.lower() or not all(map(str.isdigit, samples[name]))]
     familiar = columns_called(usable, PATH_NAMES)
     paths = [name for name in usable if any(map(is_image, samples[name]))]
     ids = columns_called(usable, ["originalid", "name"])
