@@ -20,8 +20,6 @@ def extract_features(
     """The features of every readable image, with its label, split and content key. Only new images are computed."""
     dataset = dataset.afresh()
     rows = np.arange(len(dataset))
-    if model.card.mapping:
-        say(f"{model.name}: {model.card.mapping}")
     outcome = fill(cache, dataset, [Need(model, layer, Inputs(dataset, rows))], skip_unreadable=skip_unreadable)
     for error in outcome.failed.values():
         raise error
