@@ -31,7 +31,9 @@ def execute(opened: OpenStudy) -> tuple[OpenStudy, Results]:
         pretraining.train(opened.study)
         opened = open_study(opened.study, opened.base)
         plans = make_plans(opened)
-    outcomes = [_run_dataset(opened, plan, ranks) for plan in plans]
+    outcomes = []
+    for plan in plans:
+        outcomes.append(_run_dataset(opened, plan, ranks))
     if not any(each.trial.checkpoints for each in outcomes):
         reasons = [f"{failure.what}: {failure.why}" for each in outcomes for failure in each.failures]
         raise ReplensError("\n  ".join(["Every model failed, so no results were written.", *reasons]))
