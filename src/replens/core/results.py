@@ -13,7 +13,6 @@ from replens.core.errors import InputError
 from replens.core.section import Figure, Record, Section
 
 FORMAT_VERSION = 1
-LEADERBOARD = "Leaderboard"
 KEY = [
     "analysis",
     "metric",
@@ -186,7 +185,7 @@ class Results:
             elif name.endswith(suffix):
                 metrics.setdefault(name.removesuffix(suffix), name)
 
-        columns = {}
+        columns: dict[str, pd.Series] = {}
         for probe, metric in metrics.items():
             scores = rows[rows["metric"] == metric].drop_duplicates("model").set_index("model")
             title = PROBE_TITLES.get(probe, probe)

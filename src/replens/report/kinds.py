@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import textwrap
 
 import numpy as np
 from matplotlib import colormaps
@@ -147,11 +148,12 @@ def _name_points(axes: Axes, records: list[Record]) -> bool:
     records = sorted(records, key=lambda record: not record.get("mark"))
     places = axes.transData.transform(np.c_[column(records, "x"), column(records, "y")]) - axes.bbox.min
     taken = [Bbox.from_bounds(x - 5, y - 5, 10, 10) for x, y in places]
+    frame = Bbox.from_bounds(-4, -4, axes.bbox.width + 12, axes.bbox.height + 12)
     for record, (x, y) in zip(records if len(records) <= FEW else records[:1], places, strict=False):
         name = shorten(str(record["model"]), 200)
         for across, up in [(11, -3), (-11, -3), (4, 10), (-4, 10), (4, -17), (-4, -17), (4, 21), (-4, -28)]:
             box = Bbox.from_bounds(x + across - text_width(name) * (across < 0), y + up - 2, text_width(name), 11)
-            if (box.min > -4).all() and (box.max < axes.bbox.size + 8).all() and not box.count_overlaps(taken):
+            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
                 side = "left" if across > 0 else "right"
                 axes.annotate(name, (x + across, y + up), xycoords="axes points", size=10, ha=side)
                 taken.append(box)
@@ -215,8 +217,8 @@ def heatmap(sheet: Sheet) -> None:
         for row, place in np.argwhere(np.isfinite(grid)) if written else []:
             text, colour = show(grid[row, place], style), "#ffffff" if norm(grid[row, place]) > 0.6 else "#111111"
             axes.text(place, row, shorten(text, cell + 4), color=colour, size=9.5, ha="center", va="center")
-        turn = {"rotation": angle, "ha": "right", "rotation_mode": "anchor"} if angle else {}
-        axes.set_xticks(range(len(columns)), [shorten(name, column_room) for name in columns], **turn)
+        labels, side = [shorten(name, column_room) for name in columns], "right" if angle else "center"
+        axes.set_xticks(range(len(columns)), labels, rotation=angle, ha=side, rotation_mode="anchor")
         axes.set_yticks(range(len(rows)), [shorten(name, row_room) for name in rows])
         for axis, label, names in [(axes.xaxis, figure.x_label, columns), (axes.yaxis, figure.y_label, rows)]:
             guess = "model" if set(names) <= set(sheet.models) else _subject(figure) or "name"
@@ -230,17 +232,19 @@ def images(sheet: Sheet) -> None:
     """A contact sheet of the pictures, eight to a line. The page lays out its own."""
     strips = [_lines_of_eight(records) for records in sheet.groups.values()]
     longest = max(len(own) for strip in strips for _, own in strip)
-    width, height = max(3, longest) * 100, max(map(len, strips)) * 132
+    width, height = max(3, longest) * 100, max(map(len, strips)) * 144
     for (axes, _), strip in zip(sheet.panels(width + 8, height, 4, 4, 4), strips, strict=True):
         mosaic = Image.new("RGB", (width, height), "white")
-        for top, (name, own) in zip(range(0, height, 132), strip, strict=False):
+        for top, (name, own) in zip(range(0, height, 144), strip, strict=False):
             axes.text(0, top + 12, shorten(name, width, 11))
             for left, record in zip(range(0, width, 100), own, strict=False):
                 if record["image"] in sheet.images:
                     picture = Image.open(io.BytesIO(sheet.images[record["image"]])).convert("RGB")
                     mosaic.paste(ImageOps.pad(picture, (96, 96), color="white"), (left, top + 17))
                 sign, colour = SIGNS[record.get("mark")]
-                axes.text(left, top + 124, shorten(f"{sign}{record.get('caption', '')}", 96, 8), color=colour, size=8)
+                lines = textwrap.wrap(f"{sign}{record.get('caption', '')}", 21, max_lines=3, placeholder="…")
+                caption = "\n".join(shorten(line, 98, 8) for line in lines)
+                axes.text(left, top + 115, caption, color=colour, size=8, va="top")
         axes.imshow(mosaic, aspect="auto", interpolation="none")
         axes.set_axis_off()
 

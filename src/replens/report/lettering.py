@@ -16,7 +16,7 @@ _FONT = FT2Font(_FILE)
 _FONT.set_size(100, 72)
 _EAST_ASIAN = ["Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS"]
 FAMILY = ["DejaVu Sans", *(name for name in _EAST_ASIAN if name in fontManager.get_font_names())]
-COMMON = frozenset([*map(chr, range(32, 256)), *"…✓✗→\N{EN DASH}"])
+COMMON = frozenset([*map(chr, range(32, 256)), *"\n…✓✗→\N{EN DASH}"])
 
 
 @cache

@@ -94,7 +94,7 @@ class Page:
         figures = []
         for dataset, board in self.board.groupby(level="dataset", sort=False) if len(self.board) else []:
             records = board.droplevel("dataset").dropna(axis=1, how="all").reset_index().to_dict("records")
-            formats = dict.fromkeys(board, self.results.verdict[dataset].get("format", "percent"))
+            formats = {name: self.results.verdict[dataset].get("format", "percent") for name in board}
             figures.append(Figure("table", f"Leaderboard of {dataset}", records, formats=formats))
         for section in self.results.sections:
             figures += [_first(figure) for figure in section.figures if figure.kind != "table" and not figure.folded]

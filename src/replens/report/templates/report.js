@@ -169,19 +169,36 @@ function offer(figure, suffix, make) {
   });
 }
 
+// The lines into which the browser has broken an element's text.
+function linesOf(element) {
+  const lines = [];
+  const range = new Range();
+  const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    for (let index = 0; index < texts.currentNode.length; index++) {
+      range.setStart(texts.currentNode, index);
+      range.setEnd(texts.currentNode, index + 1);
+      const box = range.getBoundingClientRect();
+      if (box.width && !(box.top < lines.at(-1)?.box.top + 4)) lines.push({ box, text: "" });
+      if (box.width) lines.at(-1).text += range.toString();
+    }
+  }
+  return lines;
+}
+
 // The pictures that are chosen, as they are laid out.
 function gallerySvg(view) {
   const frame = view.getBoundingClientRect();
-  const parts = all("img, p, .picture span", view).filter((part) => part.offsetWidth);
-  const shapes = parts.map((part) => {
-    const box = (part.matches("span") ? part.parentElement : part).getBoundingClientRect();
-    const place = `x="${box.left - frame.left}" y="${part.getBoundingClientRect().top - frame.top}" width="${box.width}"`;
-    if (part.matches("img")) return `<image ${place} height="${box.height}" href="${part.src}"/>`;
-    const text = new XMLSerializer().serializeToString(new Text(part.textContent));
-    const squeeze = part.getClientRects().length > 1 ? ` textLength="${box.width}" lengthAdjust="spacingAndGlyphs"` : "";
-    return `<svg ${place} height="16"><text y="12"${squeeze}>${text}</text></svg>`;
-  });
-  const width = Math.max(...parts.map((part) => part.getBoundingClientRect().right)) - frame.left;
+  const place = (box, down = 0) => `x="${box.left - frame.left}" y="${box.top - frame.top + down}"`;
+  const shapes = [];
+  for (const image of all("img", view).filter((each) => each.offsetWidth)) {
+    const box = image.getBoundingClientRect();
+    shapes.push(`<image ${place(box)} width="${box.width}" height="${box.height}" href="${image.src}"/>`);
+  }
+  for (const { box, text } of all("p, .picture span", view).flatMap(linesOf)) {
+    shapes.push(`<text ${place(box, 11)}>${new XMLSerializer().serializeToString(new Text(text))}</text>`);
+  }
+  const width = Math.max(...all(".strip", view).map((strip) => strip.getBoundingClientRect().right)) - frame.left;
   const size = `width="${Math.ceil(width)}" height="${Math.ceil(frame.height)}"`;
   return `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="sans-serif" font-size="11">${shapes.join("")}</svg>`;
 }
