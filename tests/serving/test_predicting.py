@@ -81,6 +81,15 @@ def test_a_scale_is_never_guessed_from_the_images_to_predict(model, photos, trut
         np.testing.assert_allclose(chances(found), chances(truth.loc[["a/3.png"]]), atol=1e-4)
 
 
+def test_an_image_that_lacks_a_band_fails_alone(model, photos, truth, tmp_path):
+    path = photos / "a" / "3.png"
+    pixels = np.array(Image.open(path))
+    found = model.predict([np.dstack([pixels[..., :2], pixels]), path], bands=[3, 4, 5])
+    np.testing.assert_allclose(chances(found[:1]), chances(truth.loc[["a/3.png"]]), atol=1e-4)
+    assert "no band 5" in found["error"][1]
+    assert model.predict(shutil.copy(path, tmp_path / "IM0001"))["prediction"][0] == "a"
+
+
 def test_nothing_to_answer_is_an_error(model, tmp_path):
     for images in ([], tmp_path, tmp_path / "gone", tmp_path / "gone.jpg", np.zeros((3, 9, 9), np.uint8), 5):
         with pytest.raises(InputError):

@@ -14,6 +14,7 @@ def predict(
     out: Annotated[Path, Option("--out", "-o", metavar="FILE.csv", help="Where to save the predictions.")],
     root: p.Root = None,
     image_column: p.ImageColumn = None,
+    bands: p.Bands = None,
     intensity: p.Intensity = None,
     device: p.Device = "auto",
 ) -> None:
@@ -24,7 +25,7 @@ def predict(
     out = out.expanduser()
     check_csv(out)
     model = load_exported(exported, device=device)
-    dataset = model.read(images, **p.reading(None, root, image_column, None, intensity, None))
+    dataset = model.read(images, **p.reading(None, root, image_column, bands, intensity, None))
     counts = write_predictions(model.tables(dataset, model.open(len(dataset))), out)
     echo(f"Saved {counts.predicted:,} predictions to {out}")
     if counts.unfamiliar:

@@ -167,7 +167,8 @@ def _read_items(items: Items) -> tuple[ItemImages, list[dict[str, object]]]:
             rows.append(fields)
             advance(1)
     images = ItemImages(items, keys)
-    for read in range(_REPEATED_READS if count else 0):  # a random transform fails here, before any work
+    is_fixed = isinstance(items, list) or not count
+    for read in range(0 if is_fixed else _REPEATED_READS):  # a random transform fails here, before any work
         images.header(read * count // _REPEATED_READS)
     return images, rows
 

@@ -43,6 +43,7 @@ class ExportedModel:
         *,
         root: str | Path | None = None,
         image_column: str | None = None,
+        bands: Sequence[int] | None = None,
         intensity: Sequence[float] | None = None,
     ) -> pd.DataFrame:
         """Answer each image.
@@ -50,7 +51,7 @@ class ExportedModel:
         Args:
             images: A file, a folder, a Pillow image, an array, a list of those, or anything that `load_dataset` reads.
             root, image_column: For a table, as in `load_dataset`.
-            intensity: The values of black and white, for deep images on another scale than those of training.
+            bands, intensity: As in `load_dataset`, for images that are stored otherwise than those of training were.
 
         Returns:
             A row for each image, in the order given: `id`, `prediction`, `confidence`, the task's own columns,
@@ -59,7 +60,7 @@ class ExportedModel:
         Example:
             >>> load_exported("model/").predict("new-photos/")[["id", "prediction"]]  # doctest: +SKIP
         """
-        dataset = self.read(images, root=root, image_column=image_column, intensity=intensity)
+        dataset = self.read(images, root=root, image_column=image_column, bands=bands, intensity=intensity)
         return pd.concat(self.tables(dataset, self._stream), ignore_index=True)
 
     def prepare(self, image: object) -> np.ndarray:
@@ -85,10 +86,10 @@ class ExportedModel:
         """The rows of `predict`, a few hundred at a time. Files that were listed but cannot be opened come last."""
         absent = [(name, f"Cannot read {name}: it is missing.") for name in dataset.missing]
         absent += [(name, f"Cannot read {name}: save this kind of image as TIFF or PNG.") for name in dataset.unread]
-        unreadable, start = dict[int, str](), 0
+        unreadable: dict[int, str] = {}
         features: list[np.ndarray] = []
+        start = stop = 0
         with closing(stream.embed(dataset)) as chunks, progress("Predicting", len(dataset), least=200) as advance:
-            stop = 0
             for chunk in chunks:
                 features += list(chunk.features)
                 unreadable |= chunk.unreadable
@@ -108,11 +109,13 @@ class ExportedModel:
 
     def _table(self, ids: np.ndarray, features: list[np.ndarray], errors: Sequence[str | None]) -> pd.DataFrame:
         """`features` has a row for each image that has no error."""
+        # With no features, one stand-in row gives the columns and is then dropped.
         matrix = np.stack(features) if features else self.familiarity.reference[:1].astype(np.float32)
         answers = self.head.answer(matrix)
         answers["unfamiliar"] = self.familiarity.distance(matrix, "cpu") > self.familiarity.threshold
         if any(errors):
-            answers = answers[: len(features)].set_axis(np.flatnonzero(pd.isna(list(errors)))).reindex(range(len(ids)))
+            readable = [row for row, error in enumerate(errors) if error is None]
+            answers = answers[: len(readable)].set_axis(readable).reindex(range(len(ids)))
             answers["unfamiliar"] = answers["unfamiliar"].eq(True)
         answers.insert(0, "id", ids)
         answers["error"] = pd.Series(errors, dtype=object)

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
-from replens.core.dataset import Dataset
-from replens.core.errors import InputError
+from replens.core.dataset import Dataset, Images
+from replens.core.errors import InputError, UnreadableImageError
 from replens.core.section import Record
 from replens.datasets import load_images
 from replens.datasets.images import ChainedImages, FileImages
@@ -18,43 +20,56 @@ from replens.datasets.objects import from_items
 from replens.datasets.pixels import settle_pixels
 from replens.datasets.recognise import layout_of
 from replens.datasets.samples import ASK_FOR_INTENSITY
-from replens.datasets.table import make_dataset
 from replens.datasets.tree import is_image, printable, scan
 
-Options = dict[str, object]
 _FULL_SCALES = [0, 1], [0, 255], [0, 65_535]
 
 
-def gather(images: object, options: Options) -> Dataset:
+class _Part(NamedTuple):
+    """A dataset without its table, which would take longer to build than one image takes to answer."""
+
+    ids: list[str]
+    images: Images
+    missing: Sequence[str] = ()
+    unread: Sequence[str] = ()
+
+
+class _EachAlone(ChainedImages):
+    """An image that does not suit the model's bands or scale fails alone, as a damaged one does."""
+
+    def open(self, row: int) -> Image.Image:
+        try:
+            return super().open(row)
+        except InputError as error:
+            raise UnreadableImageError(str(error)) from error
+
+
+def gather(images: object, options: Record) -> Dataset:
     """One dataset, in the order given and with its repeats. `options` are those of `load_images`."""
     if isinstance(images, tuple) and len(images) == 2 and _is_a_batch(images[0]):
         images = images[0]  # (images, labels)
-    if _is_one_image(images, "bands" in options):
-        return one_image_each([images])
-    if isinstance(images, str | os.PathLike):
-        return _joined([_named(os.fspath(images), options)])
+    if isinstance(images, str | os.PathLike) or _is_one_image(images, "bands" in options):
+        images = [images]
     if isinstance(images, np.ndarray | pd.Series | pd.Index) and images.ndim == 1:
         images = list(images)
-    if isinstance(images, list | tuple | set | Iterator):
-        return _several(list(images), options)
-    dataset = load_images(images, **options)
-    return replace(_joined([dataset]), decoding=dataset.decoding if dataset is images else {})
+    if not isinstance(images, list | tuple | set | Iterator):
+        joined = _joined([_loaded(images, options)])
+        return replace(joined, decoding=images.decoding) if isinstance(images, Dataset) else joined
+    items = list(images)
+    if len(items) == 1 and _names_data(items[0]):
+        return _joined([_named(str(items[0]), options)])
+    parts: list[_Part] = []
+    start = 0
+    for are_data, run in groupby(items, _names_data):
+        own = list(run)
+        parts += [_one_of_several(str(item), options) for item in own] if are_data else _single_images(own, start)
+        start += len(own)
+    return _joined(parts)
 
 
 def one_image_each(items: Sequence[object]) -> Dataset:
-    """A row for each path, Pillow image, array or file's bytes. The id is the path, or else the position."""
-    parts, start = [], 0
-    for are_paths, run in groupby(items, lambda item: isinstance(item, str | os.PathLike)):
-        own = list(run)
-        if are_paths:
-            names = [str(item) for item in own]
-            files = FileImages(Path.cwd(), [os.path.expanduser(name) for name in names])  # noqa: PTH111 (slower)
-            parts.append(make_dataset({"id": [printable(name) for name in names]}, files))
-        else:
-            stored = from_items([item[0] if isinstance(item, tuple) else item for item in own]).images
-            parts.append(make_dataset({"id": range(start, start + len(own))}, stored))
-        start += len(own)
-    return _joined(parts)
+    """A row for each path, Pillow image, array or file's bytes."""
+    return _joined(_single_images(items))
 
 
 def read_as_before(dataset: Dataset, decoding: Record, framing: str) -> Dataset:
@@ -70,64 +85,75 @@ def read_as_before(dataset: Dataset, decoding: Record, framing: str) -> Dataset:
     return dataset
 
 
-def _several(items: list[object], options: Options) -> Dataset:
-    """Images among folders or other DATA, whose ids then start with what names them."""
-    if not any(map(_names_data, items)):
-        return one_image_each(items)
-    if len(items) == 1:
-        return gather(items[0], options)
+def _single_images(items: Sequence[object], start: int = 0) -> list[_Part]:
+    """Each one's id is its path, or else its position."""
     parts = []
-    for are_data, run in groupby(items, _names_data):
-        if are_data:
-            parts += [_one_of_several(str(item), options) for item in run]
+    for are_paths, run in groupby(items, lambda item: isinstance(item, str | os.PathLike)):
+        own = list(run)
+        if are_paths:
+            names = [str(item) for item in own]
+            files = FileImages(Path.cwd(), [os.path.expanduser(name) for name in names])  # noqa: PTH111 (slower)
+            parts.append(_Part([printable(name) for name in names], files))
         else:
-            parts.append(one_image_each(list(run)))
-    return _joined(parts)
+            stored = from_items([item[0] if isinstance(item, tuple) else item for item in own]).images
+            parts.append(_Part([str(start + number) for number in range(len(own))], stored))
+        start += len(own)
+    return parts
 
 
-def _one_of_several(text: str, options: Options) -> Dataset:
+def _one_of_several(text: str, options: Record) -> _Part:
+    """A folder or other DATA among others. Its ids start with what names it."""
     try:
         part = _named(text, options)
     except InputError:
         if not Path(text).is_file():
             raise
-        return one_image_each([text])  # a shell's * also matches files that are no images
-    prefix = printable(text).rstrip("/\\") + "/"
-    missing = [prefix + name for name in part.missing]
-    unread = [prefix + name for name in part.unread]
-    return replace(part, table=part.table.assign(id=prefix + part.table["id"]), missing=missing, unread=unread)
+        return _single_images([text])[0]  # a shell's * also matches files that are no images
+
+    def inside(names: Sequence[str]) -> list[str]:
+        return [f"{prefix}/{name}" for name in names]
+
+    prefix = printable(text).rstrip("/\\")
+    return _Part(inside(part.ids), part.images, inside(part.missing), inside(part.unread))
 
 
-def _named(text: str, options: Options) -> Dataset:
+def _named(text: str, options: Record) -> _Part:
     """A plain folder gives every image in it, whatever its subfolders and tables say."""
-    path = Path(text).expanduser()
-    if not _names_data(text):
-        return one_image_each([text])
-    if text and os.path.isdir(path) and layout_of(path) is None and not options.get("root"):  # noqa: PTH112
+    path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (Path's raises on an unknown user)
+    is_folder = bool(text) and os.path.isdir(path)  # noqa: PTH112 (Path's raises on an overlong name)
+    if is_folder and not options.get("root") and layout_of(path) is None:
         contents = scan(path)
         if names := contents.all_files():
             missing, unread = list(map(printable, contents.missing)), list(map(printable, contents.unread))
-            files = FileImages(path.absolute(), names)
-            return make_dataset({"id": list(map(printable, names))}, files, missing=missing, unread=unread)
-    return load_images(text, **options)
+            return _Part(list(map(printable, names)), FileImages(path, names), missing, unread)
+    return _loaded(text, options)
 
 
-def _joined(parts: list[Dataset]) -> Dataset:
+def _loaded(data: object, options: Record) -> _Part:
+    dataset = load_images(data, **options)
+    return _Part(dataset.ids.tolist(), dataset.images, dataset.missing, dataset.unread)
+
+
+def _joined(parts: list[_Part]) -> Dataset:
     if not parts:
         raise InputError("No images were given. Expected files, folders, Pillow images or arrays.")
-    joined = Dataset(
-        "the images",
-        pd.concat([part.table[["id", "label", "split"]] for part in parts], ignore_index=True),
-        ChainedImages([part.images for part in parts], [len(part) for part in parts]),
-    )
+    ids, missing, unread = [], list[str](), list[str]()
     for part in parts:
-        joined.missing += part.missing
-        joined.unread += part.unread
-    return joined
+        ids += part.ids
+        missing += part.missing
+        unread += part.unread
+    table = pd.DataFrame({"id": ids, "label": None, "split": None}, dtype=object)
+    images = _EachAlone([part.images for part in parts], [len(part.ids) for part in parts])
+    return Dataset("the images", table, images, missing=missing, unread=unread)
 
 
 def _names_data(item: object) -> bool:
-    return isinstance(item, str | os.PathLike) and (not is_image(str(item)) or os.path.isdir(item))  # noqa: PTH112
+    """Whether it stands for many images. Scanners give their files no suffix."""
+    if not isinstance(item, str | os.PathLike):
+        return False
+    if is_image(str(item)):
+        return os.path.isdir(item)  # noqa: PTH112 (pathlib is slower)
+    return not os.path.isfile(item) or layout_of(Path(item)) is not None  # noqa: PTH113
 
 
 def _is_a_batch(value: object) -> bool:
@@ -135,7 +161,7 @@ def _is_a_batch(value: object) -> bool:
 
 
 def _is_one_image(value: object, has_bands: bool) -> bool:
-    if isinstance(value, bytes) or hasattr(value, "getpixel"):
+    if isinstance(value, bytes | Image.Image):
         return True
     shape = () if isinstance(value, pd.DataFrame) else getattr(value, "shape", ())
     if len(shape) != 3:
