@@ -36,9 +36,9 @@ def suspect_labels(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
     judged = np.bincount(truth)[truth] > 1
     scores[~judged] = 0
     expected = _expected_wrong(truth[judged], outputs[judged], own[judged])
-    clear = np.count_nonzero(scores > _CLEAR_SCORE)
-    count = max(round(_SURER_PART * expected), min(clear, expected), np.count_nonzero(scores > _CERTAIN_SCORE))
-    return _worst(scores, min(count, np.count_nonzero(scores)), outputs.argmax(1))
+    clear, certain = _above(scores, _CLEAR_SCORE), _above(scores, _CERTAIN_SCORE)
+    count = max(round(_SURER_PART * expected), min(clear, expected), certain)
+    return _worst(scores, min(count, _above(scores, 0)), outputs.argmax(1))
 
 
 def suspect_label_sets(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
@@ -48,7 +48,7 @@ def suspect_label_sets(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
         found = suspect_labels(truth[:, label].astype(int), np.column_stack([1 - probability, probability]))
         scores[found.positions] = np.maximum(scores[found.positions], found.scores)
         suggested[found.positions, label] = found.suggested
-    return _worst(scores, np.count_nonzero(scores > _CLEAR_SCORE), suggested)
+    return _worst(scores, _above(scores, _CLEAR_SCORE), suggested)
 
 
 def suspect_numbers(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
@@ -61,7 +61,7 @@ def suspect_numbers(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
     errors = np.abs(truth - outputs)
     deviation = np.quantile(errors, 0.9) / ndtri(0.95)
     scores = errors / (deviation or errors.std() or np.inf)
-    return _worst(scores, np.count_nonzero(scores > _GROSS_DEVIATIONS), outputs)
+    return _worst(scores, _above(scores, _GROSS_DEVIATIONS), outputs)
 
 
 def _expected_wrong(truth: np.ndarray, outputs: np.ndarray, own: np.ndarray) -> int:
@@ -75,6 +75,10 @@ def _expected_wrong(truth: np.ndarray, outputs: np.ndarray, own: np.ndarray) -> 
     counted = confident.any(1)
     elsewhere = counted & (np.where(confident, outputs, -1).argmax(1) != truth)
     return round(len(truth) * elsewhere.sum() / max(1, counted.sum()))
+
+
+def _above(scores: np.ndarray, limit: float) -> int:
+    return int(np.count_nonzero(scores > limit))
 
 
 def _worst(scores: np.ndarray, count: int, suggested: np.ndarray) -> Suspects:

@@ -49,13 +49,13 @@ def network_input(images: Tensor, distortions: Sequence[Distortions]) -> Tensor:
     """Distorted and normalised floats from uint8 `images`, both count x height x width x 3, without 8-bit rounding."""
     amounts, orders, grey = (np.concatenate(field) for field in zip(*distortions, strict=True))
     by_step = np.take_along_axis(amounts, orders, 1).T
-    constants = np.float32([IMAGENET_MEAN, IMAGENET_STD, [3, 5, 7]])
+    constants = np.array([IMAGENET_MEAN, IMAGENET_STD, [3, 5, 7]], np.float32)
     mean, std, primaries = sent(constants, images.device)[:, :, None, None]
     x = images.permute(0, 3, 1, 2) / 255
     for amount, kind in zip(by_step, orders.T, strict=True):
         # Brightness, contrast and saturation each blend the image with another: black, its mean luma, or its luma.
         factor = np.where(kind == 3, 1, amount)
-        weights = np.float32([factor, (1 - factor) * (kind == 1), (1 - factor) * (kind == 2), 6 * amount])
+        weights = np.array([factor, (1 - factor) * (kind == 1), (1 - factor) * (kind == 2), 6 * amount], np.float32)
         own, of_mean, of_luma, sixths = sent(weights, x.device)[:, :, None, None, None]
         lumas = rgb_to_grayscale(x)
         x = (own * x + (of_mean * lumas.mean((2, 3), keepdim=True) + of_luma * lumas)).clamp_(0, 1)
