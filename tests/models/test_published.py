@@ -120,9 +120,11 @@ def test_a_recorded_mean_is_used(where, tmp_path):
 
 def test_a_config_beside_the_weights_is_used_and_a_guess_is_called_one(tmp_path):
     net = made("test_resnet")
-    source = f"{saved(net.state_dict(), tmp_path)}@test_resnet"
+    source = f"{saved(net.state_dict(), tmp_path, 'pytorch_model.bin')}@test_resnet"
     assert load_model(source).card.preprocessing_source.startswith("a guess")
-    (tmp_path / "config.json").write_text(json.dumps({"mean": MEAN, "std": STD, "image_size": 96}))
+    (tmp_path / "config.json").write_text(
+        json.dumps({"mean": MEAN, "std": STD, "image_size": 96, "model_type": "mine"})
+    )
     view = standard(96)
     view.transforms[-1] = transforms.Normalize(MEAN, STD)
     assert error(run(load_model(source))[0], literally(net, view)) < 1e-5
@@ -307,8 +309,9 @@ def test_a_folder_for_each_step_is_a_series(folder, files, chosen, unit, tmp_pat
     assert models[0].request.target == str(tmp_path / folder.format(500) / files[chosen])
 
 
-def test_folders_of_different_models_are_no_series(tmp_path):
-    for name in ("swav_800ep", "simclr_100ep"):
+@pytest.mark.parametrize("names", [("swav_800ep", "simclr_100ep"), ("0", "1")])
+def test_folders_of_different_models_are_no_series(names, tmp_path):
+    for name in names:
         saved({}, tmp_path / name)
     with pytest.raises(InputError, match="no checkpoints"):
         load_models(tmp_path)

@@ -36,6 +36,8 @@ def _taps(
     """
     axes = []
     for n, k, s, p in zip(size, kernel, stride, padding, strict=True):
+        if n > k:
+            return None
         starts = torch.arange(-p, n + p - k + 1, s)
         offsets = torch.arange(n) - starts[:, None]
         if offsets.min() < 0 or offsets.max() >= k:

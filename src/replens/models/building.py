@@ -60,7 +60,7 @@ def as_published(recipe: Recipe) -> Recipe:
     architecture, tag = split_model_name_tag(recipe.name)
     if "dinov3" in architecture or "sapiens2" in architecture:
         return replace(recipe, options={"global_pool": "token"} | recipe.options)
-    known = tag and recipe.name in timm.list_pretrained(f"{architecture}.*")
+    known = tag and timm.is_model_pretrained(recipe.name)
     if known and "QuickGELU" in str(getattr(get_pretrained_cfg(recipe.name), "notes", "")):
         return with_quick_gelu(recipe)
     return recipe
@@ -70,7 +70,7 @@ def with_quick_gelu(recipe: Recipe) -> Recipe:
     if "quickgelu" in recipe.name:
         return recipe
     variant = recipe.name.replace("_clip_", "_clip_quickgelu_")
-    if variant != recipe.name and (variant in timm.list_models() or variant in timm.list_pretrained()):
+    if variant != recipe.name and (timm.is_model_pretrained(variant) or variant in timm.list_models()):
         return replace(recipe, name=variant)
     return replace(recipe, options=recipe.options | {"act_layer": "quick_gelu"})
 

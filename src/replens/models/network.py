@@ -56,6 +56,7 @@ class Network:
         self._normalise = Normalise(backbone.preprocessing).to(self.device)
         self._tapped = Tapped(shallow_copy(backbone.module), backbone, card, taps)
         self.accelerated = False
+        self._channels_last = trusted
         if trusted and (images is None or images * card.image_size**2 >= _REWRITE_PIXELS):
             self._rewrite(backbone, card, taps, cpu_kernels=on_cpu and precision not in _HALF_TYPES and not compile)
         self._tapped.to(self.device)
@@ -85,10 +86,10 @@ class Network:
         return features
 
     def _chunked(self, batch: Tensor) -> list[Tensor]:
-        """Backs off to smaller chunks when memory runs out, and to plain layers when compiling fails."""
+        """Backs off to smaller chunks when memory runs out, and to plain torch if compiling or the layout fails."""
         while True:
             chunks = batch.tensor_split(-(-len(batch) // self.batch_size))
-            compiled = self._compiled
+            compiled, unchecked_layout = self._compiled, self._channels_last and not self.accelerated
             try:
                 results = [self._forward(self._normalise(chunk), self.precision) for chunk in chunks]
                 return [torch.cat(parts) if len(parts) > 1 else parts[0] for parts in zip(*results, strict=True)]
@@ -97,14 +98,15 @@ class Network:
                     raise
                 self.batch_size = len(chunks[0]) // 2
             except Exception:
-                if not compiled:
+                if not (compiled or unchecked_layout):
                     raise
+                self._channels_last = self.accelerated
                 for part in compiled:
                     vars(part).pop("forward", None)
                 self._compiled = []
 
     def _forward(self, images: Tensor, precision: str) -> list[Tensor]:
-        layout = torch.channels_last if self.accelerated else torch.contiguous_format
+        layout = torch.channels_last if self._channels_last else torch.contiguous_format
         half = _HALF_TYPES.get(precision)
         autocast = torch.autocast(self.device.type, half) if half else nullcontext()
         flags = cuda_arithmetic(precision) if self.device.type == "cuda" else nullcontext()
@@ -127,6 +129,7 @@ class Network:
 
     def _refuse_overflow(self, backbone: Backbone) -> None:
         batch = fixed_batch(backbone).to(self.device)
+        self._channels_last = self.accelerated
         exact, half = self._forward(batch.clone(), "float32"), self._forward(batch, "float16")
         if not all(agree(*pair, _FLOAT16_TOLERANCE) for pair in zip(half, exact, strict=True)):
             raise InputError(f"{backbone.architecture} overflows in float16. Use the precision bfloat16 or float32.")
@@ -153,7 +156,7 @@ def has_fast_bfloat16(device: torch.device | str) -> bool:
     kind = torch.device(device).type
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    features = torch.cpu.get_capabilities() if kind == "cpu" else {}
+    features = torch.cpu.get_capabilities() if kind == "cpu" and hasattr(torch.cpu, "get_capabilities") else {}
     return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 

@@ -77,7 +77,8 @@ class Repository:
         config = self.settings(CONFIG)
         if "architecture" in config and ("pretrained_cfg" in config or "input_size" in config):
             return "timm"
-        return "transformers" if "model_type" in config else None
+        signed = not self.local or "transformers_version" in config or "architectures" in config
+        return "transformers" if signed and "model_type" in config else None
 
     def weights(self) -> Path | None:
         """The file of weights: one with a usual name, or a folder's only one."""

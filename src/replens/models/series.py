@@ -22,7 +22,7 @@ _POSITIONS = (
     ("step", r"(\d+)[-_]?(?:steps|iterations|iters)(?![a-z])"),
     ("epoch", r"(?:^|checkpoint|ckpt|ckp|snapshot|model|weights|(?<![a-z])e)[-_=]?(\d+)\."),
 )
-_FOLDER_POSITIONS = (*_POSITIONS[:-1], ("step", r"(?:^|checkpoint|ckpt|ckp|snapshot|training)[-_=]?(\d+)$"))
+_FOLDER_POSITIONS = (*_POSITIONS[:-1], ("step", r"(?:checkpoint|ckpt|ckp|snapshot|training)[-_=]?(\d+)$"))
 
 
 def expand(whole: Model) -> list[Model]:
@@ -128,7 +128,7 @@ def _step_folders(whole: Model, folder: Path) -> tuple[str, dict[Path, int]]:
     found = {}
     for child, position in positions.items():
         inner = _series(whole, child)
-        if inner and (child.name.isdecimal() or {model.epoch for model in inner} != {position}):
+        if any(model.epoch != position for model in inner):
             return unit, {}  # These are whole runs.
         if weights := _weights_in(child):
             found[weights] = position

@@ -1,6 +1,6 @@
 """Choosing about five layers that sample a network from shallow to deep."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from replens.models.card import STAGE_COUNT, spread
 
@@ -36,13 +36,13 @@ def default_stages(positions: dict[str, int]) -> list[str]:
         if layer.count(".") <= ends.get(positions[layer], layer).count("."):
             ends[positions[layer]] = layer
     # The trunk is the family whose members hold the most layers, leaving out the largest, so that wrappers lose.
-    trunk = max(siblings.values(), key=lambda family: sum(sorted(_size(member, spatial) for member in family)[:-1]))
+    sizes = _sizes(spatial)
+    trunk = max(siblings.values(), key=lambda family: sum(sorted(sizes[member] for member in family)[:-1]))
     chosen = set(trunk)
     if len({positions[layer] for layer in trunk}) > 1:
         outer = [layer for layer in ends.values() if layer.count(".") <= trunk[0].count(".")]
-        chosen = set(
-            (dict(zip(map(positions.get, outer), outer, strict=True)) | {positions[n]: n for n in trunk}).values()
-        )
+        by_resolution = {positions[layer]: layer for layer in (*outer, *trunk)}
+        chosen = set(by_resolution.values())
         spare = [layer for layer in (*outer, *trunk) if layer not in chosen and not trunk[-1].startswith(f"{layer}.")]
         chosen |= set(spare[: max(0, STAGE_COUNT - len(chosen))])
     ordered = [layer for layer in spatial if layer in chosen]
@@ -53,6 +53,11 @@ def _parent(layer: str) -> str:
     return layer.rpartition(".")[0]
 
 
-def _size(layer: str, layers: list[str]) -> int:
-    inside = f"{layer}."
-    return 1 + sum(other.startswith(inside) for other in layers)
+def _sizes(layers: list[str]) -> Counter[str]:
+    """How many layers each one holds, itself included."""
+    sizes: Counter[str] = Counter()
+    for layer in layers:
+        while layer:
+            sizes[layer] += 1
+            layer = _parent(layer)
+    return sizes

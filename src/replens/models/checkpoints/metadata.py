@@ -72,8 +72,9 @@ class Metadata:
 
     def recipe(self, size: int | None, recognised: bool) -> Recipe | None:
         """The architecture that timm recorded. A folder's configuration need not describe a stray file in it."""
-        if self._folder.base_library() == "timm" and (self._folder.weights() == self.path or not recognised):
-            config = self._folder.settings(repository.CONFIG)
+        config = self._folder.settings(repository.CONFIG)
+        named = timm.is_model(str(config.get("architecture")))
+        if named and (self._folder.weights() == self.path or not recognised):
             options = {"global_pool": config.get("global_pool")} | (config.get("model_args") or {})
             if not config.get("num_classes") and "dinov3" in config["architecture"]:
                 del options["global_pool"]  # No head was trained on timm's choice.

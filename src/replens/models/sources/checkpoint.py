@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 from replens import store
 from replens.core import registry
@@ -17,9 +18,6 @@ from replens.models.checkpoints.reading import State, read_checkpoint
 from replens.models.preprocessing import Preprocessing
 from replens.models.repository import RANK_SHARD, SHARD_ADVICE
 from replens.models.request import Request
-
-_GREY_MEAN, _GREY_STD = (0.449,) * 3, (0.226,) * 3
-"""The means of ImageNet's three."""
 
 
 @registry.models.register("checkpoint")
@@ -47,10 +45,9 @@ def from_file(request: Request) -> Backbone:
         view = Preprocessing.trained_at(view.size, mean=request.run["mean"], std=request.run["std"])
         source = "that of its pretraining run"
     elif request.preprocess is None:
-        if grey:
-            view = replace(view, mean=_GREY_MEAN, std=_GREY_STD)
-            source = "a guess: ImageNet's mean and deviation, in grey"
         view, source = metadata.preprocessing(view, source)
+    if grey:  # One channel has one mean, and timm averages three to get it.
+        view = replace(view, mean=(fmean(view.mean),) * 3, std=(fmean(view.std),) * 3)
     where = f"under {prefix!r}" if prefix else "at the top level"
     notes = [f"{backbone.architecture} was read from the tensors {where}{reason}.", unused, backbone.mapping]
     notes += ["It takes one channel, so images are turned grey."] if grey else []

@@ -32,9 +32,9 @@ def from_repository(request: Request) -> Backbone:
 
 
 def _whole(repository: Repository, request: Request) -> Backbone:
+    path = repository.weights()  # First, so that the configuration is of the same revision.
     if repository.base_library() == "transformers":
         return transformers.pretrained(repository, request)
-    path = repository.weights()
     if path is None:
         raise InputError(f"{repository.location} holds no model.safetensors. Name the file of weights itself.")
     return checkpoint.from_file(replace(request, target=str(path)))

@@ -29,7 +29,8 @@ def pretrained(request: Request) -> Backbone:
         if file is None:
             raise DownloadError(f"Hugging Face has no weights at {config.hf_hub_id}.")
         refuse_stand_ins(file)
-        options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": file.suffix == ".npz"}
+        if file.suffix == ".safetensors":  # timm then asks the hub nothing.
+            options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
     try:
         with Uninitialised():
             module = timm.create_model(recipe.name, pretrained=True, num_classes=0, **options)

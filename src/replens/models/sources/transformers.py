@@ -38,7 +38,7 @@ def pretrained(repository: Repository, request: Request, processor: Repository |
         raise InputError(f"{repository.location} holds no model.safetensors or pytorch_model.bin.")
     refuse_stand_ins(weights)
     name, revision = repository.hub_id
-    where = {"revision": revision, "trust_remote_code": False}
+    where = {"revision": revision, "trust_remote_code": False, "local_files_only": weights.suffix != ".json"}
     with _loading(repository):
         if repository.cached(ADAPTER_CONFIG):  # Given the folder, transformers would apply the adapter, leniently.
             config = transformers.AutoConfig.from_pretrained(name, **where)
@@ -143,7 +143,8 @@ def _processor_settings(repository: Repository) -> Options | None:
     for place in places:
         if place.file(PROCESSOR_CONFIG, "processor_config.json"):
             name, revision = place.hub_id
-            processor = _library().AutoImageProcessor.from_pretrained(name, revision=revision, trust_remote_code=False)
+            where = {"revision": revision, "trust_remote_code": False, "local_files_only": True}
+            processor = _library().AutoImageProcessor.from_pretrained(name, **where)
             return json.loads(processor.to_json_string())
     return None
 
