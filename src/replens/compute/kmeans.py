@@ -133,9 +133,8 @@ def _seed(space: _Space, k: int, starts: int, rng: np.random.Generator) -> Tenso
         seeds = min(1 + done // 8, math.ceil((k - done) / _SEEDS_APART))
         if done:
             mass = nearest.cumsum(1)
-            candidates = torch.searchsorted(
-                mass, (draws[:, done : done + seeds].flatten(1) * mass[:, -1:]).contiguous()
-            )
+            drawn = draws[:, done : done + seeds].flatten(1) * mass[:, -1:]
+            candidates = torch.searchsorted(mass, drawn.contiguous())
         else:
             candidates = (draws[:, 0, :1] * len(norms)).long()
         candidates = candidates.clamp_max_(len(norms) - 1).view(starts, seeds, -1)

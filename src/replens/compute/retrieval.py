@@ -46,11 +46,12 @@ def retrieve(
     by_label = np.argsort(gallery_labels, kind="stable")
     starts = np.searchsorted(gallery_labels, query_labels, "left", by_label)
     sizes = np.searchsorted(gallery_labels, query_labels, "right", by_label) - starts
+    parts = spans(count, count // (count // 2048 + 1) + 1)  # of like size, so that equal rows are rounded alike
     precisions, first_hits = np.empty(asked), np.empty(asked)
     for rows in spans(asked, len(room)):
         some = unit_rows(queries[rows], device)
         scores = room[: len(some)]
-        for columns in spans(count, 2048):
+        for columns in parts:
             scores[:, columns] = product(some, unit[columns])
         best.offer(rows, 0, without_own_group(query_groups, gallery_groups, rows, slice(None), scores))
         places = np.arange(max(1, sizes[rows].max()))
