@@ -103,7 +103,7 @@ def pretraining_input(count=10_240, repeats=8):
 def plain_epochs(encoded, labels):
     """Yield the seconds and mean loss of each epoch: supervised with labels, otherwise instance discrimination."""
     torch.manual_seed(0)
-    model = timm.create_model("resnet18", num_classes=128 if labels is None else 10)
+    model = timm.create_model("resnet18", num_classes=128 if labels is None else 10, zero_init_last=False)
     optimizer = torch.optim.SGD(model.parameters(), 0.03, 0.9, weight_decay=1e-4)
     loader, bank = plain_loader(encoded, 32), normalize(torch.randn(len(encoded), 128))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from replens.measures.suspects import suspect_label_sets, suspect_labels, suspect_numbers
@@ -32,6 +32,13 @@ def test_suspects_disagree_with_the_probe_and_come_worst_first(seed, count, clas
     np.testing.assert_allclose(scores, 1 - outputs[positions, truth[positions]] / outputs[positions, suggested])
     assert (np.diff(scores) <= 0).all()
     assert not len(suspect_labels(outputs.argmax(1), outputs).positions)
+
+
+def test_a_timid_probe_still_exposes_blatant_flips():
+    labels = np.arange(200) % 4
+    outputs = softmax(np.eye(4)[labels] + np.random.default_rng(0).normal(0, 0.08, (200, 4)), axis=1)
+    labels[[10, 50, 170]] += 1
+    assert sorted(suspect_labels(labels, outputs).positions) == [10, 50, 170]
 
 
 def test_a_class_with_one_image_is_not_suspect():

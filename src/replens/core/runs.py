@@ -4,6 +4,7 @@ run.json                            format version and settings
 log.csv                             one row for each finished epoch, from epoch 0
 labelled.npy                        the content keys of the images whose labels were trained on, if any were
 labelled-signatures.npy             those images' signatures, by which near-copies of them are known
+labelled-classes.npy                and their class numbers
 snapshots/epoch-0005.safetensors    the backbone, under timm's tensor names
 """
 
@@ -19,6 +20,7 @@ RUN_FORMAT_VERSION = 1
 SETTINGS_FILE = "run.json"
 LABELLED_FILE = "labelled.npy"
 SIGNATURES_FILE = "labelled-signatures.npy"
+CLASSES_FILE = "labelled-classes.npy"
 LOG_FILE = "log.csv"
 LOG_COLUMNS = ("epoch", "loss", "images", "flops", "seconds")
 """`images`, `flops` and `seconds` are totals since the start of the run."""

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 _SURER_PART = 0.8
 _CLEAR_SCORE = 0.85
 _CERTAIN_SCORE = 0.95  # Listed in any case, since a count of very few wrong labels is rough.
+_FAR_SPREADS = 2.5
 _GROSS_DEVIATIONS = 5
 
 
@@ -38,7 +40,10 @@ def suspect_labels(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
     expected = _expected_wrong(truth[judged], outputs[judged], own[judged])
     clear, certain = _above(scores, _CLEAR_SCORE), _above(scores, _CERTAIN_SCORE)
     count = max(round(_SURER_PART * expected), min(clear, expected), certain)
-    return _worst(scores, min(count, _above(scores, 0)), outputs.argmax(1))
+    listed = _far_behind(truth, outputs, own)
+    listed[np.argsort(-scores, kind="stable")[:count]] = True
+    scores[~listed] = 0
+    return _worst(scores, _above(scores, 0), outputs.argmax(1))
 
 
 def suspect_label_sets(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
@@ -75,6 +80,14 @@ def _expected_wrong(truth: np.ndarray, outputs: np.ndarray, own: np.ndarray) -> 
     counted = confident.any(1)
     elsewhere = counted & (np.where(confident, outputs, -1).argmax(1) != truth)
     return round(len(truth) * elsewhere.sum() / max(1, counted.sum()))
+
+
+def _far_behind(truth: np.ndarray, outputs: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Which labels lead the other classes far less than is usual in their class. A timid probe gives no high scores."""
+    rival = np.where(np.arange(outputs.shape[1]) == truth[:, None], 0, outputs).max(1)
+    lead = pd.Series(np.log(own + 1e-12) - np.log(rival + 1e-12))
+    low, high = (lead.groupby(truth).transform("quantile", share) for share in (0.25, 0.75))
+    return np.array(lead < low - _FAR_SPREADS * (high - low))
 
 
 def _above(scores: np.ndarray, limit: float) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from replens.core.errors import ReplensError
 from replens.core.features import Rows
 from replens.core.hashing import fingerprint
-from replens.core.runs import LABELLED_FILE, SIGNATURES_FILE
+from replens.core.runs import CLASSES_FILE, LABELLED_FILE, SIGNATURES_FILE
 from replens.training import folder
 from replens.training.corpus import STANDARD_SIZE, Corpus
 from replens.training.settings import Settings
@@ -125,11 +125,12 @@ def seen_images(snapshot: Path, digests: np.ndarray, signatures: Rows | None = N
     seen = np.zeros(len(digests), bool)
     if (run / LABELLED_FILE).exists():
         seen |= np.isin(digests, np.load(run / LABELLED_FILE))
-    if signatures is not None and (run / SIGNATURES_FILE).exists():
+    if signatures is not None and (run / SIGNATURES_FILE).exists() and (run / CLASSES_FILE).exists():
         from replens.measures.copies import find_copies
 
         trained = np.load(run / SIGNATURES_FILE, mmap_mode="r")
         both = np.concatenate([trained, signatures[np.arange(len(digests))]])
-        groups = find_copies(both, np.arange(1, len(both) + 1)).groups(len(both))
+        classes = np.pad(np.load(run / CLASSES_FILE), (0, len(digests)), constant_values=-1)
+        groups = find_copies(both, np.arange(1, len(both) + 1), classes).groups(len(both))
         seen |= np.isin(groups[len(trained) :], groups[: len(trained)])
     return seen

@@ -12,16 +12,7 @@ from filelock import FileLock, Timeout
 from replens.core.errors import InputError, listing
 from replens.core.files import PARTIAL, atomic
 from replens.core.progress import say
-from replens.core.runs import (
-    LABELLED_FILE,
-    LOG_COLUMNS,
-    LOG_FILE,
-    RUN_FORMAT_VERSION,
-    SETTINGS_FILE,
-    SIGNATURES_FILE,
-    Run,
-    snapshot_path,
-)
+from replens.core.runs import LOG_COLUMNS, LOG_FILE, RUN_FORMAT_VERSION, SETTINGS_FILE, Run, snapshot_path
 from replens.training.corpus import Corpus
 from replens.training.settings import Settings
 
@@ -39,8 +30,8 @@ def holds(out: Path, settings: Settings, corpus: Corpus) -> bool:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, but a run needs a folder. Choose another --out.")
     # Listed before the run is read, since a run that starts meanwhile writes its settings first.
-    ours = (LOG_FILE, STATE_FILE, LABELLED_FILE, SIGNATURES_FILE, snapshot_path(out, 0).parent.name)
-    names = [name for name in ours if (out / name).exists()]
+    ours = (out / LOG_FILE, out / STATE_FILE, *out.glob("labelled*.npy"), snapshot_path(out, 0).parent)
+    names = [path.name for path in ours if path.exists()]
     run = existing_run(out)
     if run is None:
         if names:

@@ -17,7 +17,7 @@ from replens.core import registry
 from replens.core.errors import ReplensError
 from replens.core.progress import progress, say
 from replens.core.ranks import launch
-from replens.core.runs import LABELLED_FILE, SIGNATURES_FILE
+from replens.core.runs import CLASSES_FILE, LABELLED_FILE, SIGNATURES_FILE
 from replens.models.building import timm_options
 from replens.training import folder, ranks
 from replens.training.batches import Batches
@@ -47,9 +47,13 @@ def train(settings: Settings, whole: Corpus, out: Path, device: str | torch.devi
         stack.callback(pool.shutdown, cancel_futures=True)
         network = Learner(settings, corpus, device)
         batches = Batches(corpus, settings, network.objective.views, device, pool)
-        unsigned = supervised and not (out / SIGNATURES_FILE).exists()
+        unsigned = supervised and not (out / CLASSES_FILE).exists()
         batches.images.load(pool, read_all=not (out / folder.STATE_FILE).exists(), sign=unsigned)
-        labelled = {LABELLED_FILE: corpus.dataset.digests[corpus.rows], SIGNATURES_FILE: batches.images.signatures}
+        labelled = {
+            LABELLED_FILE: corpus.dataset.digests[corpus.rows],
+            SIGNATURES_FILE: batches.images.signatures,
+            CLASSES_FILE: corpus.labels,
+        }
 
         def take_folder() -> bool:
             stack.enter_context(folder.locked(out))
