@@ -69,16 +69,13 @@ def signature(image: Image.Image) -> np.ndarray:
 def find_copies(signatures: Rows, pixels: np.ndarray, classes: np.ndarray | None = None) -> Copies:
     """The copies and near-copies among images.
 
-    Parameters
-    ----------
-    signatures : each image's `signature`.
-    pixels : a key of each image's exact pixels, or 0 if it is unreadable.
-    classes : class codes, with -1 for no label. Images that all look alike and make up most of a class are no copies.
+    Args:
+        signatures: Each image's `signature`.
+        pixels: A key of each image's exact pixels, or 0 if it is unreadable.
+        classes: Class codes, with -1 for no label. Look-alikes that make up most of a class are no copies.
 
-    Examples
-    --------
-    >>> copies = find_copies(np.stack([signature(image) for image in images]), keys)
-    >>> groups = copies.groups(len(images))
+    Example:
+        >>> groups = find_copies(np.stack([signature(image) for image in images]), keys).groups(len(images))
     """
     exact = exact_copies(pixels)
     distinct = np.setdiff1d(np.flatnonzero(pixels), exact.second)

@@ -1,11 +1,13 @@
 """Labels that are probably wrong, judged by the outputs of probes that never saw the image."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+_CONFIDENT = 0.8
 _SURER_PART = 0.8
 _CLEAR_SCORE = 0.85
 _CERTAIN_SCORE = 0.95  # Listed in any case, since a count of very few wrong labels is rough.
@@ -39,7 +41,7 @@ def suspect_labels(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
     scores[~judged] = 0
     expected = _expected_wrong(truth[judged], outputs[judged], own[judged])
     clear, certain = _above(scores, _CLEAR_SCORE), _above(scores, _CERTAIN_SCORE)
-    count = max(round(_SURER_PART * expected), min(clear, expected), certain)
+    count = max(math.ceil(_SURER_PART * expected), min(clear, expected), certain)
     listed = _far_behind(truth, outputs, own)
     listed[np.argsort(-scores, kind="stable")[:count]] = True
     scores[~listed] = 0
@@ -72,11 +74,11 @@ def suspect_numbers(truth: np.ndarray, outputs: np.ndarray) -> Suspects:
 def _expected_wrong(truth: np.ndarray, outputs: np.ndarray, own: np.ndarray) -> int:
     """How many labels are wrong, by confident learning (Northcutt, Jiang and Chuang 2021).
 
-    An image counts for a class if it has at least the mean probability that the class's own images have.
+    An image counts for a class if it has at least the mean probability that the class's own images have, or 0.8.
     """
     sizes = np.bincount(truth, minlength=outputs.shape[1])
     usual = np.bincount(truth, own, len(sizes)) / np.maximum(sizes, 1)
-    confident = (outputs >= usual - 1e-6) & (sizes > 0)
+    confident = (outputs >= np.minimum(usual - 1e-6, _CONFIDENT)) & (sizes > 0)
     counted = confident.any(1)
     elsewhere = counted & (np.where(confident, outputs, -1).argmax(1) != truth)
     return round(len(truth) * elsewhere.sum() / max(1, counted.sum()))

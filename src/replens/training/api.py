@@ -41,27 +41,27 @@ def pretrain(
     arch_options: Mapping[str, object] | None = None,
     objective_options: Mapping[str, object] | None = None,
 ) -> Path:
-    """Train the timm architecture `arch` from scratch on the training images of `data`, and return the run folder.
+    """Train the timm architecture `arch` from scratch on the training images of `data`.
 
     The defaults are those of Karthik et al. One seed gives every objective the same initial backbone, order and
     augmentations. Calling again continues an interrupted run, extends a finished one to more `epochs`, or returns at
     once; any other change is refused.
 
-    Parameters
-    ----------
-    objective : `supervised`, `instance-discrimination`, `simclr` or a registered one.
-    data : anything that `load_dataset` reads. `label` names its label column.
-    image_size : by default the images' own if they are all one square under 224 px, and otherwise 224.
-    batch_size : the total over the ranks, under `torchrun`.
-    snapshots : the epochs to keep besides the first and last; log-spaced by default.
-    min_crop : the least share of an image's area that a crop covers.
-    jitter : scales SimCLR's colour distortion.
-    arch_options, objective_options : keywords for timm and for the objective.
+    Args:
+        objective: `supervised`, `instance-discrimination`, `simclr` or a registered one.
+        data: Anything that `load_dataset` reads. `label` names its label column.
+        image_size: By default the images' own if they are all one square under 224 px, and otherwise 224.
+        batch_size: The total over the ranks, under `torchrun`.
+        snapshots: The epochs to keep besides the first and last; log-spaced by default.
+        min_crop: The least share of an image's area that a crop covers.
+        jitter: Scales SimCLR's colour distortion.
+        arch_options: Keywords for timm, as `objective_options` are for the objective.
 
-    Examples
-    --------
-    >>> run = replens.pretrain("simclr", "photos/", "runs/simclr", epochs=50)
-    >>> replens.compare("other-photos/", [run])
+    Returns:
+        The run folder, `out`.
+
+    Example:
+        >>> run = replens.pretrain("simclr", "photos/", "runs/simclr", epochs=50)
     """
     out = Path(out).expanduser()
     given = {

@@ -50,8 +50,6 @@ def get_view(
     """The view for a name (`rotation`), a corruption and severity (`fog:3`) or a transform of PIL images.
 
     `size` is the canvas's side, and `name` names a transform. A `View` is returned as it is.
-
-    >>> pixels = get_view("fog:3", size=224).render(image, canvas=None, digest=1)
     """
     if isinstance(spec, View):
         return spec
@@ -69,12 +67,18 @@ def get_view(
 
 
 def corrupt(image: np.ndarray | Image.Image, name: str, severity: int = 3, seed: int = 0) -> np.ndarray:
-    """An image under one corruption, as uint8 H x W x 3.
+    """An image under one corruption. Unlike the view of the same name, it does not pass through JPEG.
 
-    `image` is a uint8 array, H x W x 3 or grey, or a PIL image. The result depends only on the arguments, and
-    different images get different random draws. Unlike the view of the same name, it does not pass through JPEG.
+    Args:
+        image: A uint8 array, H x W x 3 or grey, or a PIL image.
+        severity: From 1 to 5.
+        seed: With the image's pixels, it decides the random draws.
 
-    >>> foggy = replens.corrupt(image, "fog", severity=3, seed=0)
+    Returns:
+        New uint8 pixels, H x W x 3.
+
+    Example:
+        >>> foggy = replens.corrupt(image, "fog", severity=3, seed=0)
     """
     entry = registry.views.entry(name) if isinstance(name, str) and name in registry.views else None
     if entry is None or "family" not in entry.properties:
