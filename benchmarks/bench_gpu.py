@@ -11,7 +11,7 @@ from benchmarks.harness import SHARED, Row, benchmark, timed
 
 ARCHITECTURES = ("resnet50", "vit_base_patch16_224", "convnext_tiny", "vit_small_patch16_224", "resnet101")
 """Speed does not depend on the weights, so none are downloaded."""
-PRETRAINED = ("resnet50.tv_in1k", "vit_small_patch16_224.dino")
+PRETRAINED = ("resnet18.tv_in1k", "resnet50.tv_in1k", "vit_small_patch16_224.dino", "convnext_tiny.fb_in22k")
 _PEER_BATCH = 256
 
 
@@ -36,7 +36,7 @@ def gpu(device="cuda", images=16_000, size=224, architectures=ARCHITECTURES, pre
         yield all_at_once(models, data, device)
         yield corruptions(models[0], data, device)
     yield from feeding([images // 2], device.type)
-    yield from effect_on_scores(pretrained, device, precisions, images // 4, size)
+    yield from precision(device.type, precisions, pretrained)
 
 
 def rate(count, seconds):
@@ -112,26 +112,27 @@ def corruptions(model, data, device):
     return share_of_models_alone("ImageNet-C's corruptions through one model", [model], inputs, device, "")
 
 
-def effect_on_scores(names, device, precisions, count, size):
-    """A linear probe on half of some CIFAR-10 images, scored on the other half."""
+@benchmark
+def precision(device="cpu", precisions=("float32", "bfloat16"), names=PRETRAINED):
+    """How far each lower precision moves the leaderboard's scores, over several models and datasets."""
     import replens
 
     cifar = replens.load_dataset(SHARED / "cifar10")
-    rows = np.random.default_rng(0).permutation(len(cifar))[:count]
-    labels = cifar.table["label"].to_numpy(object)[rows]
-    data = replens.load_dataset(([cifar.images.open(row) for row in rows], list(labels)))
-    scores = {precision: [] for precision in precisions}
-    for name in names:
-        for precision in precisions:
-            x = extracted(replens.load_model(name, image_size=size), data, device.type, precision)
-            probe = replens.LinearProbe(device=device).fit(x[::2], labels[::2])
-            scores[precision].append(100 * probe.score(x[1::2], labels[1::2]))
-    for precision in precisions[1:]:
-        moved = np.abs(np.subtract(scores[precision], scores["float32"])).mean()
+    rows = np.random.default_rng(0).permutation(len(cifar))[:4_000]
+    sample = [cifar.images.open(row) for row in rows], list(cifar.table["label"].to_numpy(object)[rows])
+    scores = {each: [] for each in precisions}
+    for data, size in ((SHARED / "photos", 128), (SHARED / "grocery", 96), (sample, 48)):
+        for each in precisions:
+            settings = {"image_size": size, "device": device, "precision": each}
+            results = replens.compare(data, names, analyses={"transfer": {"probes": ["linear"]}}, **settings)
+            scores[each] += list(100 * results.leaderboard()["linear"].sort_index())
+    for each in precisions[1:]:
+        moved = np.subtract(scores[each], scores["float32"])
         yield Row(
-            f"Linear accuracy in {precision}, {len(names)} models, {count:,} CIFAR-10 images",
-            f"{np.mean(scores[precision]):.2f}%",
+            f"Linear accuracy in {each} on the {device}, {len(names)} models on 3 datasets",
+            f"{np.mean(scores[each]):.2f}%",
             f"float32, {np.mean(scores['float32']):.2f}%",
-            f"{moved:.2f} points apart",
-            "under 0.2 to be the default",
+            f"{np.abs(moved).mean():.2f} points apart on average",
+            "under 0.2 to be a default",
+            f"at most {np.abs(moved).max():.2f}",
         )
