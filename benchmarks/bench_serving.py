@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -129,10 +130,11 @@ def predict_calibration():
     found, truth = held_out(table[["path", "label"]], train, 128)
     yield calibration("photos", found["confidence"], found["prediction"] == truth["label"])
 
-    table, _ = files("grocery")
-    for task in ("classify", "retrieve"):
-        found, truth = held_out(table[["path", "label"]], table["split"] == "train", 128, task=task)
-        yield calibration(f"grocery, {task}", found["confidence"], found["prediction"] == truth["label"])
+    table, train = files("grocery")
+    halves = {"a random half": train, "its own test split": table["split"] == "train"}
+    for half, task in product(halves, ("classify", "retrieve")):
+        found, truth = held_out(table[["path", "label"]], halves[half], 128, task=task)
+        yield calibration(f"grocery, {task}, {half}", found["confidence"], found["prediction"] == truth["label"])
 
     table, train = files("coffee/labels.csv")
     diseases = ["miner", "rust", "phoma", "cercospora"]

@@ -9,6 +9,7 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.pipeline import make_pipeline
@@ -134,6 +135,23 @@ def test_results_of_the_first_release_are_exported(results, tmp_path):
     expected = described(old.export(tmp_path / "model"))["expected"]
     assert expected["value"] == pytest.approx(results.leaderboard()["linear"].max())
     assert "at export" in expected["basis"]
+
+
+def test_a_series_exports_its_last_checkpoint_on_the_named_dataset(photos, tmp_path):
+    (tmp_path / "run").mkdir()
+    for epoch in (9, 10):
+        weights = timm.create_model("test_resnet").state_dict()
+        torch.save(weights, tmp_path / "run" / f"epoch_{epoch}.pth")
+    data = [{"source": photos}, {"source": photos.parent / "labels.csv", "label": "odd"}]
+    analyses = {"transfer": {"probes": ["knn"]}}
+    study(data, [f"{tmp_path / 'run'}@test_resnet"], analyses=analyses, precision="bfloat16", out=tmp_path / "out")
+    results = replens.Results.load(tmp_path / "out")
+    with pytest.raises(InputError, match="--dataset"):
+        results.export(tmp_path / "model")
+    description = described(results.export(tmp_path / "model", dataset="labels"))
+    assert (description["classes"], description["precision"]) == (["0", "1"], "bfloat16")
+    assert "another probe" in description["expected"]["basis"]
+    assert load_file(tmp_path / "model" / "backbone.safetensors")["conv1.0.weight"].equal(weights["conv1.0.weight"])
 
 
 def test_deep_images_keep_the_scale_and_the_tiles_of_training(tmp_path):

@@ -111,9 +111,9 @@ def _one_of_several(text: str, options: Record) -> _Part:
         return _single_images([text])[0]  # a shell's * also matches files that are no images
 
     def inside(names: Sequence[str]) -> list[str]:
-        return [f"{prefix}/{name}" for name in names]
+        return [prefix + name for name in names]
 
-    prefix = printable(text).rstrip("/\\")
+    prefix = printable(text).rstrip("/\\") + ("/" if Path(text).is_dir() else ":")
     return _Part(inside(part.ids), part.images, inside(part.missing), inside(part.unread))
 
 

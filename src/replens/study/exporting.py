@@ -16,7 +16,7 @@ from replens.core.progress import say
 from replens.core.results import Results
 from replens.core.section import Record
 from replens.evaluation import RETRIEVAL, Head, ProbeSpec, baseline, fit_probe
-from replens.extraction import fill
+from replens.extraction import Inputs, Need, fill
 from replens.measures.outliers import Familiarity
 from replens.models import save_backbone
 from replens.serving.exported import ExportedModel
@@ -146,19 +146,19 @@ def _open(study: Study, base: Path) -> OpenStudy:
 
 def _deciding_fit(opened: OpenStudy, trial: Trial, verdict: Record, layer: str) -> Fit:
     """The probe to export on its trial, with the features of every labelled image in the cache."""
-    need = trial.need(trial.models[0], np.flatnonzero(trial.target.known), layer)
+    need = Need(trial.models[0], layer, Inputs(trial.dataset, np.flatnonzero(trial.target.known)))
     outcome = fill(trial.cache, trial.dataset, [need], survey=np.arange(len(trial.dataset)), skip_unreadable=True)
     for error in outcome.failed.values():
         raise error
     if outcome.unreadable:
         say(f"Left out as unreadable: {listing(trial.dataset.ids[sorted(outcome.unreadable)], 20)}")
-    trial = make_trial(opened, *opened.datasets[0], decoded=True)
+    trial = replace(make_trial(opened, *opened.datasets[0], decoded=True), layers={})
     if not trial.labelled:
         raise InputError(f"{trial.dataset.name} no longer has labels of two or more classes, so no head can be fitted.")
     deciding = verdict.get("probe") or verdict["metric"].rpartition("_")[0]
     probes = [trial.probes.get(deciding), trial.probe(), ProbeSpec.parse("linear")]
     probe = next(each for each in probes if each and each.kind in ("linear", RETRIEVAL))
-    return fits_of(trial, probe, layer=layer)[0]
+    return replace(fits_of(trial, probe)[0], layer=layer)
 
 
 def _refitted(fit: Fit) -> tuple[LinearHead | Gallery, Familiarity, int]:
