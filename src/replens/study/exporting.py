@@ -18,7 +18,7 @@ from replens.core.section import Record
 from replens.evaluation import RETRIEVAL, Head, ProbeSpec, baseline, fit_probe
 from replens.extraction import Inputs, Need, fill
 from replens.measures.outliers import Familiarity
-from replens.models import save_backbone
+from replens.models import load_backbone, save_backbone
 from replens.serving.exported import ExportedModel
 from replens.serving.folder import BACKBONE, CARD, DESCRIPTION, GRAPH, HEAD, check_replaceable, replacing
 from replens.serving.graph import require_onnx
@@ -65,6 +65,7 @@ def export_results(
     trial = make_trial(opened, *opened.datasets[0])
     with replacing(path) as scratch:
         backbone = save_backbone(trial.models[0], scratch)  # first, since some models cannot be saved
+        load_backbone(scratch, backbone).resolve(row["layer"])  # what would not load again is never exported
         fit = _deciding_fit(opened, trial, results.verdict[dataset], row["layer"])
         head, familiarity, count = _refitted(fit)
         description = _description(fit, count) | {"backbone": backbone}
