@@ -40,9 +40,10 @@ def intervals(sheet: Sheet) -> None:
     """A row for each model. A few have their names above their lines, and many have them at the side."""
     figure, style, rows = sheet.figure, sheet.figure.formats.get("value"), max(map(len, sheet.groups.values()))
     roomy = rows <= FEW
-    pitch, left, right = (38, 12, 14) if roomy else (14, 170, 46)
+    longest = max(text_width(name, 9.5) for name in grouped(figure.records, "model"))
+    pitch, left, right = (38, 12, 14) if roomy else (14, min(longest + 8, 180), 46)
     spare = 14 / pitch if figure.levels else 0
-    for axes, records in sheet.panels(WIDTH, (rows + spare) * pitch, left, right=right):
+    for axes, records in sheet.panels(max(WIDTH, left + 220), (rows + spare) * pitch, left, right=right):
         label = shorten(figure.x_label or figure.y_label or figure.title, 240)
         axes.set(yticks=[], ylim=(rows + spare, 0), xlabel=label)
         value_axis(sheet, axes, "x", "value")

@@ -97,7 +97,8 @@ class Page:
             formats = {name: self.results.verdict[dataset].get("format", "percent") for name in board}
             figures.append(Figure("table", f"Leaderboard of {dataset}", records, formats=formats))
         for section in self.results.sections:
-            figures += [_first(figure) for figure in section.figures if figure.kind != "table" and not figure.folded]
+            shown = [figure for figure in section.figures if figure.kind != "table" and not figure.folded]
+            figures += [_first(figure, 18 if figure.kind == "images" else None) for figure in shown]
         return self._render("notebook.html", blocks=[self._block(figure, "", ["svg"]) for figure in figures]).decode()
 
     def _render(self, template: str, **values: object) -> bytes:
