@@ -26,11 +26,11 @@ def replay(target, groups, features, seed):
     from replens.study.search import halving
 
     images = len(groups)
-    order = halving.nested_order(target, groups, np.arange(images), seed)
-    rounds = halving.schedule(len(features), round(0.3 * images), len(target.names))
+    order = halving.sampling_order(target, groups, np.arange(images), 0.3, seed)
+    rounds = halving.schedule(len(features), len(order), len(target.names))
     models, passes, seen = list(features), 0, 0
     for each in rounds:
-        rows, standings = np.sort(halving.beginning(order, groups, each.images)), {}
+        rows, standings = np.sort(order[: each.images]), {}
         for model in models:
             scores = {
                 layer: halving.quick_score(x[rows], target, rows, groups, get_metric("top1"), "cpu")

@@ -12,7 +12,7 @@ from replens.study.estimate import Timer, dataset_work
 from replens.study.opening import OpenStudy
 from replens.study.plan import Plan
 from replens.study.search.halving import FEWEST_FINALISTS, beginning, nested_order
-from replens.study.search.rounds import Search
+from replens.study.search.rounds import Search, by_content
 from replens.study.trials import Selection, make_trial
 
 _REPORT_SECONDS = 4
@@ -37,7 +37,7 @@ def finalists(opened: OpenStudy, plan: Plan, ranks: Ranks, minutes: float | None
             selection = replace(selection, layers=dict(list(selection.layers.items())[:-1]))
         elif len(trial.split.test) > _FEWEST_TEST_IMAGES and share > 1 / len(trial.dataset):
             share *= float(np.clip(left / needed, 0.5, 0.9))
-            selection = replace(selection, affordable=_affordable(search, chosen, share))
+            selection = replace(selection, affordable=_affordable(plan.trial, chosen, share))
         else:
             break
         trial = make_trial(opened, plan.spec, plan.trial.dataset, True, selection)
@@ -46,13 +46,12 @@ def finalists(opened: OpenStudy, plan: Plan, ranks: Ranks, minutes: float | None
     return trial, search.findings(trial, opened.left_out)
 
 
-def _affordable(search: Search, chosen: Selection, share: float) -> np.ndarray:
+def _affordable(trial: Trial, chosen: Selection, share: float) -> np.ndarray:
     """The search's own images, and a share of the others on each side. A larger share holds every smaller one."""
-    trial, mask = search.trial, chosen.chose.copy()
-    sides = [search.order[~mask[search.order]]]
-    if not trial.split.cross_validated:
-        sides.append(nested_order(trial.target, trial.split.groups, trial.split.test, trial.seeds[0]))
-    for order in sides:
-        if len(order):
-            mask[beginning(order, trial.split.groups, max(_FEWEST_TEST_IMAGES, round(share * len(order))))] = True
+    split, mask = trial.split, chosen.chose.copy()
+    for rows in [split.used] if split.cross_validated else [split.folds[0].train, split.test]:
+        rows = by_content(trial, rows[~np.isin(split.groups[rows], split.groups[chosen.chose])])
+        if len(rows):
+            order = nested_order(trial.target, split.groups, rows, trial.seeds[0])
+            mask[beginning(order, split.groups, max(_FEWEST_TEST_IMAGES, round(share * len(rows))))] = True
     return mask

@@ -77,6 +77,16 @@ def beginning(order: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
     return order[: ends[min(max(1, np.abs(ends - size).argmin()), len(ends) - 1)]]
 
 
+def sampling_order(target: Target, groups: np.ndarray, rows: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """A share of `rows` in whole groups, whose beginnings are the rounds' samples.
+
+    Images of one group say much the same, so each group gives one before any gives a second.
+    """
+    pool = beginning(nested_order(target, groups, rows, seed), groups, round(share * len(rows)))
+    place_in_group = pd.Series(pool).groupby(groups[pool]).cumcount().to_numpy()
+    return pool[np.argsort(place_in_group, kind="stable")]
+
+
 def quick_score(
     features: Rows, target: Target, rows: np.ndarray, groups: np.ndarray, metric: Metric, device: torch.device
 ) -> Score:

@@ -18,11 +18,10 @@ from replens.study.search.halving import (
     MOST_FINALISTS,
     Round,
     Standing,
-    beginning,
     best_layer,
-    nested_order,
     quick_metric,
     quick_score,
+    sampling_order,
     schedule,
     survivors,
 )
@@ -52,14 +51,13 @@ class Search:
             raise InputError(f"A search needs labels, and {trial.dataset.name} has none. Name a column with --label.")
         split = trial.split
         rows = split.used if split.cross_validated else split.folds[0].train
-        rows = rows[np.argsort(trial.pixels[rows], kind="stable")]  # so that no name or order decides a sample
-        return cls(trial, ranks, Findings(""), nested_order(trial.target, split.groups, rows, trial.seeds[0]))
+        share = _MOST_OF_UNSPLIT_DATA if split.cross_validated else 1
+        order = sampling_order(trial.target, split.groups, by_content(trial, rows), share, trial.seeds[0])
+        return cls(trial, ranks, Findings(""), order)
 
     def rounds(self, candidates: int, scale: float = 1.0) -> list[Round]:
-        trial = self.trial
-        most = round(len(self.order) * (_MOST_OF_UNSPLIT_DATA if trial.split.cross_validated else 1))
-        classes = len(trial.target.names) if trial.target.task.has_classes else 0
-        return schedule(candidates, max(2, most), classes, scale)
+        target = self.trial.target
+        return schedule(candidates, len(self.order), len(target.names) if target.task.has_classes else 0, scale)
 
     def run(self, deadline: float | None) -> Selection:
         """The finalists with their layers, and the images that chose them."""
@@ -67,9 +65,9 @@ class Search:
         if deadline is not None:
             models, rounds = self._within(_MOST_OF_THE_TIME * (deadline - time.monotonic()))
         cache = self._cache_for(len(models), rounds)
-        groups, seen = self.trial.split.groups, 0
+        seen = 0
         for number, this_round in enumerate(rounds, 1):
-            rows = np.sort(beginning(self.order, groups, this_round.images))
+            rows = np.sort(self.order[: this_round.images])
             say(f"Round {number} of {len(rounds)}: {len(models)} models on {len(rows):,} images.")
             standings = self._standings(cache, models, rows)
             going_on = survivors(standings, this_round, last=number == len(rounds))
@@ -80,7 +78,7 @@ class Search:
             models, seen = [model for model in models if model.name in going_on], len(rows)
         self.passes -= len(models) * seen if cache is self.trial.cache else 0  # the finalists' passes are used again
         layers = {name: standings[name].layer for name in going_on}
-        return Selection(layers, chose=np.isin(np.arange(len(groups)), rows))
+        return Selection(layers, chose=np.isin(np.arange(len(self.trial.dataset)), rows))
 
     def findings(self, final: Trial, left_out: dict[str, str]) -> Findings:
         """The search's section, once `final` has said how many images the finalists get."""
@@ -157,6 +155,11 @@ class Search:
         saved = _passes(candidates, rounds) * (1 - 1 / _BFLOAT16_SPEED_UP)
         suits = cache.device.type == "cpu" and cache.precision == "float32" and has_fast_bfloat16(cache.device)
         return replace(cache, precision="bfloat16") if suits and saved > MOST_FINALISTS * rounds[-1].images else cache
+
+
+def by_content(trial: Trial, rows: np.ndarray) -> np.ndarray:
+    """So that no file's name or place decides a sample."""
+    return rows[np.argsort(trial.pixels[rows], kind="stable")]
 
 
 def _passes(candidates: int, rounds: list[Round]) -> int:
