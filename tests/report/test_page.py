@@ -166,6 +166,8 @@ def test_the_first_screen_gives_the_whole_answer(tmp_path, monkeypatch):
         "AUROC The chance that",
     ]:
         assert part in text
+    results.verdict["y; z"] = verdict
+    assert "'--dataset=y; z' --out model" in first_screen(results, tmp_path)
     verdict |= {"exportable": False, "beats_baseline": False}
     text = first_screen(results, tmp_path)
     assert "replens export" not in text
