@@ -33,17 +33,28 @@ def best_of_threads(peer, repeats=1):
     return min(alone, timed(peer, repeats), key=lambda result: result[0])
 
 
-def sweep_race(name, x, y, target):
-    from scipy.special import logsumexp
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import StandardScaler
-
+def path_race(work, x, y, peer_name, peer, objective, target):
+    """`peer` gives its standardised features, and its coefficients and intercepts for each of `STRENGTHS`."""
     from replens.compute.design import Design
     from replens.compute.logistic import Logistic
 
     def ours():
         design = Design(x)
         return design, list(Logistic(design, y).path(STRENGTHS))
+
+    our_time, (design, path) = timed(ours, 2)
+    peer_time, (z, fits) = best_of_threads(peer)
+    worst = max(
+        objective(x, *(part.numpy() for part in design.in_original_units(weights[0])), C) / objective(z, *fit, C)
+        for C, weights, fit in zip(STRENGTHS, path, fits, strict=True)
+    )
+    return race(work, our_time, peer_name, peer_time, target, f"worst objective {worst:.3f}x the peer's")
+
+
+def sweep_race(name, x, y, target):
+    from scipy.special import logsumexp
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import StandardScaler
 
     def peer():
         z, model = StandardScaler().fit_transform(x), LogisticRegression(warm_start=True, max_iter=1000)
@@ -57,21 +68,8 @@ def sweep_race(name, x, y, target):
         loss = (logsumexp(logits, 1) - logits[np.arange(len(y)), y]).sum()
         return C * loss + np.square(coef * features.std(0)).sum() / 2
 
-    our_time, (design, path) = timed(ours, 2)
-    peer_time, (z, fits) = best_of_threads(peer)
-    worst = max(
-        objective(x, *(part.numpy() for part in design.in_original_units(weights[0])), C) / objective(z, *fit, C)
-        for C, weights, fit in zip(STRENGTHS, path, fits, strict=True)
-    )
     work = f"Linear probe, 13 values of C, {name} {len(x):,} x {x.shape[1]:,}, {y.max() + 1} classes"
-    return race(
-        work,
-        our_time,
-        "scikit-learn at its best thread count",
-        peer_time,
-        target,
-        f"worst objective {worst:.3f}x the peer's",
-    )
+    return path_race(work, x, y, "scikit-learn at its best thread count", peer, objective, target)
 
 
 @benchmark

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.bench_probes import STRENGTHS, best_of_threads, flowers, generated
+from benchmarks.bench_probes import STRENGTHS, best_of_threads, flowers, generated, path_race
 from benchmarks.harness import Row, benchmark, race, timed, with_private_memory
 
 
@@ -17,13 +17,6 @@ def multilabel_race(name, x, y):
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import StandardScaler
 
-    from replens.compute.design import Design
-    from replens.compute.logistic import Logistic
-
-    def ours():
-        design = Design(x)
-        return design, list(Logistic(design, y).path(STRENGTHS))
-
     def peer():
         """OneVsRestClassifier's fits, with the warm starts that it cannot use itself."""
         z, path = StandardScaler().fit_transform(x), []
@@ -37,15 +30,8 @@ def multilabel_race(name, x, y):
         logits = (features @ coef.T.astype(features.dtype) + intercept).astype(np.float64)
         return C * np.logaddexp(0, (1 - 2 * y) * logits).sum() + np.square(coef * features.std(0)).sum() / 2
 
-    our_time, (design, path) = timed(ours, 2)
-    peer_time, (z, fits) = best_of_threads(peer)
-    worst = max(
-        objective(x, *(part.numpy() for part in design.in_original_units(solution[0])), C) / objective(z, *fit, C)
-        for C, solution, fit in zip(STRENGTHS, path, fits, strict=True)
-    )
     work = f"Multi-label probe, 13 values of C, {name} {len(x):,} x {x.shape[1]:,}, {y.shape[1]} labels"
-    quality = f"worst objective {worst:.3f}x the peer's"
-    return race(work, our_time, "scikit-learn, one against the rest", peer_time, "8x", quality)
+    return path_race(work, x, y, "scikit-learn, one against the rest", peer, objective, "8x")
 
 
 @benchmark
