@@ -108,7 +108,7 @@ class Model:
     ) -> "Network":
         """Load the weights.
 
-        Parameters:
+        Args:
             taps: The layers to read, such as `stage4` or `norm:cls+mean`; `""` is the default features.
             device: Where to run.
             precision: `float32`, `tf32` (float32 but on CUDA), `bfloat16` or `float16`.

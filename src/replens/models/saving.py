@@ -13,7 +13,7 @@ from replens.models.request import Request
 def save_backbone(model: Model, folder: Path) -> dict[str, Any]:
     """Write the model's weights to `folder/backbone.safetensors`.
 
-    Parameters:
+    Args:
         model: Any model but stored features and those made of the user's own code.
         folder: Where to write. It is made if need be.
 

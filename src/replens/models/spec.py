@@ -32,23 +32,7 @@ def load_models(
     seed: int = 0,
     base: Path | None = None,
 ) -> list[Model]:
-    """Handles on the model that `spec` names, or on each checkpoint of a series. No weights are read yet.
-
-    Parameters:
-        spec: A name, a path, a `Model`, a `torch.nn.Module` or `Features`.
-        name: What results call it, as `name=MODEL` does.
-        image_size: Replaces the model's own.
-        preprocess: Replaces the model's own: a `Preprocessing`, or a function from a PIL image to a tensor.
-        weights: Picks a part of a checkpoint, as `FILE#student` does.
-        seed: Draws the weights of `random:` models, as `random:resnet18#1` does.
-        base: The folder that relative paths start from, if not the working one.
-
-    Returns:
-        One model, or the checkpoints of a series in order.
-
-    Example:
-        >>> [model.epoch for model in load_models("runs/simclr")]
-    """
+    """Handles on the model that `spec` names, or on each checkpoint of a series. It takes what `load_model` takes."""
     changes = _checked(image_size, preprocess, weights)
     if isinstance(spec, Model):
         models = [spec]
@@ -66,7 +50,25 @@ def load_models(
 
 
 def load_model(spec: object, **options: Any) -> Model:
-    """A handle on one model; of a series, the last checkpoint. It takes what `load_models` takes."""
+    """A handle on one model; of a series, the last checkpoint. No weights are read yet.
+
+    Args:
+        spec: A name, a path, a `Model`, a `torch.nn.Module` or `Features`.
+        **options: Any of these.
+            - name: What results call it, as `name=MODEL` does.
+            - image_size: Replaces the model's own.
+            - preprocess: Replaces the model's own: a `Preprocessing`, or a function from a PIL image to a tensor.
+            - weights: Picks a part of a checkpoint, as `FILE#student` does.
+            - seed: Draws the weights of `random:` models, as `random:resnet18#1` does.
+            - base: The folder that relative paths start from, if not the working one.
+
+    Returns:
+        The model, whose `card` describes it.
+
+    Example:
+        >>> load_model("resnet18.tv_in1k", image_size=128).card.width
+        512
+    """
     return load_models(spec, **options)[-1]
 
 
