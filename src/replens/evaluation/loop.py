@@ -118,20 +118,23 @@ def evaluate(
         train, test = _take(features, used.searchsorted(fold.train)), _take(source, places[at])
         if spec.kind == RETRIEVAL:
             return _retrieved(test, train, asked[at], fold.train, target, split.groups, device)
-
-        def fit() -> Fitted:
-            return fit_probe(spec, train, target, fold.train, split.groups, metric, seed, device)
-
-        if spec.kind == "linear" and fit_key is not None:
-            state = store.remembered("results", (fit_key, fold.train, split.groups), lambda: fit().state())
-            fitted = Fitted.from_state(state)
+        head_key = (fit_key, fold.train, split.groups) if spec.kind == "linear" and fit_key else None
+        stored = store.recall("results", head_key) if head_key else None
+        if stored:
+            fitted = Fitted.from_state(stored)
         else:
-            fitted = fit()
+            fitted = fit_probe(spec, train, target, fold.train, split.groups, metric, seed, device)
+            if head_key:
+                store.keep("results", head_key, fitted.state())
         answers = _answers(spec, fitted, test, target.values[asked[at]])
         too_many = len(asked) * len(target.names) > _MOST_PROBABILITIES and not metric.needs_probabilities
         return replace(answers, probabilities=None) if too_many and target.task.has_classes else answers
 
-    state = store.remembered("results", outputs_key, lambda: out_of_sample(split, target, predict, asked).state())
+    state = store.recall("results", outputs_key) if outputs_key else None
+    if state is None:
+        state = out_of_sample(split, target, predict, asked).state()
+        if outputs_key:
+            store.keep("results", outputs_key, state)
     outputs = Outputs.from_state(state, target, split.design(asked))
     if spec.kind != RETRIEVAL:
         return outputs
