@@ -68,6 +68,10 @@ def reading(trial: Trial) -> dict[str, str]:
         lines["split"] = f"{len(split.folds[0].train):,} images to train and {len(split.test):,} to test"
     else:
         lines["split"] = "each image is a query among the others"
+    if trial.classifies and not split.cross_validated:
+        untrained = np.setdiff1d(target.values[split.test], target.values[split.folds[0].train])
+        if len(untrained):
+            lines["split"] += f"; only the test images have {listing(target.names[code] for code in untrained)}"
     if dataset.group:
         lines["groups"] = f"{dataset.column(dataset.group).nunique():,}, by {dataset.group!r}"
     else:

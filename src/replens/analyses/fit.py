@@ -11,7 +11,17 @@ from replens.analyses.streamed import pending_passes, streamed_outputs
 from replens.analyses.trial import Trial
 from replens.core.errors import InputError
 from replens.core.section import Record
-from replens.evaluation import STREAMED, Metric, Outputs, ProbeSpec, evaluate, get_metric, is_evaluated, over_seeds
+from replens.evaluation import (
+    RETRIEVAL,
+    STREAMED,
+    Metric,
+    Outputs,
+    ProbeSpec,
+    evaluate,
+    get_metric,
+    is_evaluated,
+    over_seeds,
+)
 from replens.extraction.inputs import Inputs, Need
 from replens.models import Model
 
@@ -66,7 +76,7 @@ class Fit:
             "target": self.trial.target.name,
             "row": self.probe.row_name(metric),
             "metric": metric.title,
-            "score": f"the {self.probe.title} probe's {metric.title}",
+            "score": metric.title if self.probe.kind == RETRIEVAL else f"the {self.probe.title} probe's {metric.title}",
             "format": metric.format,
             "higher_is_better": metric.higher_is_better,
         }

@@ -43,6 +43,8 @@ class Mistakes(Analysis):
 
     def measure(self, trial: Trial, found: Findings) -> None:
         predicted = found.predict_each(self.fits(trial))
+        if trial.split.repeats > 1:
+            found.notes.append("The pictures, confusions and curves are from the first draw of the folds.")
         sign = -1 if trial.metric.higher_is_better else 1
         scores = {fit: found.score(fit, fit.metrics[0], outputs) for fit, outputs in predicted.items()}
         best_first = sorted(predicted, key=lambda fit: sign * getattr(scores[fit], "value", np.nan))
@@ -80,7 +82,7 @@ class Gallery:
                 self.add(mistake, row, "")
             return
         for at in np.argsort(-confidence, kind="stable")[: self.per_kind]:
-            self.add(mistake, rows[at], f"{confidence[at]:.0%} sure")
+            self.add(mistake, rows[at], f"probability {confidence[at]:.0%}")
 
 
 def _add_confusions(gallery: Gallery, outputs: Outputs) -> None:
@@ -119,8 +121,9 @@ def _add_residuals(gallery: Gallery, outputs: Outputs, drawn: bool) -> None:
     gallery.found.add("largest_error", np.abs(errors).max(), gallery.model, target="label", n=len(errors))
     for mistake, signed in (("too low", -errors), ("too high", errors)):
         for at in np.argsort(-signed, kind="stable")[: min(gallery.per_kind, np.sum(signed > 0))]:
-            gallery.add(mistake, outputs.rows[at], f"{predicted[at]:.3g} for {truth[at]:.3g}")
-    for at in np.random.default_rng(0).permutation(len(truth))[:_SCATTER_POINTS] if drawn else ():
+            gallery.add(mistake, outputs.rows[at], f"said {predicted[at]:.3g}, true {truth[at]:.3g}")
+    sample = np.random.default_rng(0).permutation(len(truth))[:_SCATTER_POINTS]
+    for at in np.union1d(sample, [errors.argmin(), errors.argmax()]) if drawn else ():
         gallery.found.details["points"].append({"panel": gallery.model.name, "x": truth[at], "y": predicted[at]})
 
 
@@ -162,8 +165,8 @@ def _add_curves(found: Findings, trial: Trial, model: Model, outputs: Outputs) -
             probability = outputs.runs[0].answers.need("probabilities")[:, label]
             false_rate, true_rate, _ = roc_curve(present, probability)
             precision, recall, _ = precision_recall_curve(present, probability)
-            add("roc", target.names[label], false_rate, true_rate)
-            add("precision-recall", target.names[label], recall[::-1], precision[::-1])
+            add("roc", f"finding {target.names[label]}", false_rate, true_rate)
+            add("precision-recall", f"finding {target.names[label]}", recall[::-1], precision[::-1])
     right, confidence = (
         (outputs.predicted == truth).ravel(),
         outputs.runs[0].answers.need("confidence").ravel().clip(0, 1),

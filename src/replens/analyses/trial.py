@@ -10,7 +10,7 @@ import numpy as np
 from replens.compute.splits import stratified_sample
 from replens.core import registry
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError
+from replens.core.errors import InputError, listing
 from replens.core.features import Features
 from replens.evaluation import Metric, ProbeSpec, Split, Target
 from replens.extraction.cache import FeatureCache
@@ -82,7 +82,9 @@ class Trial:
     ) -> str | None:
         """Which of these requirements is not met."""
         if (labels or classes) and not self.labelled:
-            return "it needs labels of two or more classes"
+            columns = [name for name in self.dataset.table if name not in ("id", "label", "split")]
+            by_column = f"name a column with --label (label=) among {listing(columns)}"
+            return f"it needs labels of two or more classes; {by_column if columns else 'put each class in a folder'}"
         if classes and not self.classifies:
             return f"it needs one class for each image, but the task is {self.target.task.name}"
         if len(self.networks if networks else self.models) < models:

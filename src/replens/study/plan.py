@@ -109,7 +109,14 @@ def announce(opened: OpenStudy, plans: list[Plan]) -> None:
         say(f"{plan.trial.dataset.name}, as read:")
         for what, how in reading(plan.trial).items():
             say(f"  {what:<8} {how}")
-        for note in plan.trial.dataset.notes:
+        dataset = plan.trial.dataset
+        for reason, names in (
+            ("listed but not found", dataset.missing),
+            ("of a kind that is not read", dataset.unread),
+        ):
+            if names:
+                say(f"  left out {len(names):,} {reason}: {listing(names, 3)}")
+        for note in dataset.notes:
             say(f"  {note}")
     for spec, series in opened.models:
         say_how_loaded(str(spec.name), series[-1].card)

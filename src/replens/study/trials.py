@@ -105,8 +105,8 @@ def _target(spec: DatasetSpec, dataset: Dataset) -> Target:
     columns = dataset.table[list(dataset.label_columns)]
     if dataset.label_candidates and columns.isna().all(axis=None):
         raise InputError(
-            f"{dataset.name} has several columns that could be the label: {listing(dataset.label_candidates, 12)}. "
-            "Name one with --label (label= in Python), or repeat it for several 0/1 columns."
+            f"{dataset.name} has no evident label. It could be {listing(dataset.label_candidates, 12)}. Name the "
+            "column with --label (label= in Python), which may be repeated for several 0/1 columns."
         )
     asked = spec.label or spec.task or spec.metric
     if not asked and len(columns.dropna().drop_duplicates()) < 2:

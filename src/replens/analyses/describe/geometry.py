@@ -23,5 +23,5 @@ def describe(evidence: Evidence) -> Section:
         "uniformity",
         "tolerance",
     )
-    table = Figure("table", "Measures", lines, "rankme is the number of directions that the features really use.")
+    table = Figure("table", "Measures", lines, "RankMe is the number of directions that the features really use.")
     return Section("Geometry", " ".join(sentences), [scatter, table])

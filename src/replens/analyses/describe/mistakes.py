@@ -31,7 +31,7 @@ def describe(evidence: Evidence) -> Section:
             "images",
             "Pictures of mistakes",
             evidence.detail("pictures"),
-            "Choose a model and a kind of mistake. The worst come first. They are from one draw of the folds.",
+            "Choose a model and a kind of mistake. The worst come first.",
             choose=["model", "mistake"],
         ),
         _per_class(evidence),

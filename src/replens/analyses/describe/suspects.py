@@ -10,7 +10,8 @@ def describe(evidence: Evidence) -> Section:
         sentences.append(f"{row['value']:,.0f} of {row['n']:,} labels need a look, judging by {row['model']}.")
     for row in evidence.select("glaring_labels"):
         if row["value"]:
-            problems.append(f"Labels that the probe all but rules out: {row['value']:,.0f}. findings.csv lists them.")
+            labels = "1 label is" if row["value"] == 1 else f"{row['value']:,.0f} labels are"
+            problems.append(f"{labels} probably wrong; see findings.csv.")
     for row in evidence.select("outliers"):
         sentences.append(f"Images unlike the rest: {row['value']:,.0f} of {row['n']:,}.")
     figures = [

@@ -56,10 +56,10 @@ def _leaderboard(evidence: Evidence, rows: list[Record], verdict: Record) -> Fig
     layers = {row["model"]: row["layer"] or "default" for row in rows}
     for line in lines if set(layers.values()) != {"default"} else ():
         line["layer"] = layers.get(line["model"], "")
-    caption = (
-        f"Each probe's {verdict['metric_title']}; the baseline is {shown(verdict['baseline'], verdict['format'])}. "
-        "Speed is the forward pass alone, as measured while extracting the features."
-    )
+    level = shown(verdict["baseline"], verdict["format"])
+    caption = f"Each probe's {verdict['metric_title']}; the baseline is {level}."
+    if columns["images a second"]:
+        caption += " Speed is the forward pass alone, as measured while extracting the features."
     if any(probe["clusters"] for probe in evidence.probes()):
         caption += " k-means is scored by plain accuracy."
     return Figure("table", "Leaderboard", lines, caption, formats=formats)
@@ -101,12 +101,16 @@ def _gaps(evidence: Evidence, main: Record, verdict: Record) -> Figure:
 
 
 def _further_scores(evidence: Evidence) -> Figure:
-    columns, formats = {}, {}
+    metrics, lines = evidence.detail("metrics") + _CLUSTER_SCORES, []
     for probe in evidence.probes():
-        for metric in evidence.detail("metrics") + _CLUSTER_SCORES:
-            name = f"{probe['name']}_{metric['name']}"
-            if name != probe["row"] and evidence.select(name):
-                columns[f"{probe['title']} {metric['title']}"] = evidence.select(name)
-                formats[f"{probe['title']} {metric['title']}"] = metric["format"]
-    caption = "The probes were tuned for the deciding metric, not for these."
-    return Figure("table", "Further scores", by_model(columns), caption, formats=formats, folded=True)
+        columns = {metric["title"]: evidence.select(f"{probe['name']}_{metric['name']}") for metric in metrics}
+        lines += [{"probe": probe["title"]} | line for line in by_model(columns)]
+    return Figure(
+        "table",
+        "Further scores",
+        lines,
+        "The probes were tuned for the deciding metric, not for these.",
+        formats={metric["title"]: metric["format"] for metric in metrics},
+        choose=["probe"],
+        folded=True,
+    )

@@ -47,8 +47,8 @@ class Search:
 
     @classmethod
     def start(cls, trial: Trial, ranks: Ranks) -> "Search":
-        if not trial.labelled:
-            raise InputError(f"A search needs labels, and {trial.dataset.name} has none. Name a column with --label.")
+        if obstacle := trial.lacks(labels=True):
+            raise InputError(f"A search cannot run on {trial.dataset.name}: {obstacle}.")
         split = trial.split
         rows = split.used if split.cross_validated else split.folds[0].train
         share = _MOST_OF_UNSPLIT_DATA if split.cross_validated else 1
