@@ -131,7 +131,7 @@ def predict_calibration():
     yield calibration("photos", found["confidence"], found["prediction"] == truth["label"])
 
     table, train = files("grocery")
-    halves = {"a random half": train, "its own test split": table["split"] == "train"}
+    halves = {"a random half": train, "its own split": table["split"] == "train"}
     for half, task in product(halves, ("classify", "retrieve")):
         found, truth = held_out(table[["path", "label"]], halves[half], 128, task=task)
         yield calibration(f"grocery, {task}, {half}", found["confidence"], found["prediction"] == truth["label"])

@@ -54,7 +54,7 @@ class Stream:
                         raise UnreadableImageError("\n".join(part.unreadable.values()))
                 yield span, [torch.cat(layer) for layer in zip(*(part.outputs for part in parts), strict=True)]
 
-    def embed(self, dataset: Dataset) -> Iterator[Embedded]:
+    def embed(self, dataset: Dataset) -> Generator[Embedded, None, None]:
         """The first layer's features of every image, a few rows at a time and in order."""
         starts = range(0, len(dataset), self._forward.chunk_size)
         with closing(self._chunks(Inputs(dataset, np.arange(len(dataset))), starts, "cpu")) as chunks:

@@ -75,7 +75,7 @@ class Gallery:
     @classmethod
     def fit(cls, features: Rows, codes: np.ndarray, names: list[str], ids: list[str], groups: np.ndarray) -> Self:
         """Confidence is learnt from gallery images that search the images outside their own group."""
-        gallery = cls(unit_rows(features).numpy(), codes, names, ids, np.zeros(0))
+        gallery = cls(unit_rows(np.asarray(features)).numpy(), codes, names, ids, np.zeros(0))
         queries = np.random.default_rng(0).permutation(len(codes))[:_CALIBRATION_QUERIES]
         similarities, found = gallery._nearest(gallery.features[queries], groups[queries], groups)
         evidence, right = gallery._evidence(similarities, found), codes[found[:, 0]] == codes[queries]

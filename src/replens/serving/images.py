@@ -163,9 +163,9 @@ def _is_a_batch(value: object) -> bool:
 def _is_one_image(value: object, has_bands: bool) -> bool:
     if isinstance(value, bytes | Image.Image):
         return True
-    shape = () if isinstance(value, pd.DataFrame) else getattr(value, "shape", ())
+    shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) != 3:
-        return len(shape) == 2 and hasattr(value, "dtype")
+        return len(shape) == 2 and not isinstance(value, pd.DataFrame) and hasattr(value, "dtype")
     if shape[0] == 3 and shape[2] not in (1, 3, 4) and isinstance(value, np.ndarray):
         raise InputError(
             f"An array of shape {shape} could be one colour image or three grey ones. Pass [array] or list(array)."
