@@ -97,7 +97,7 @@ def _figures(evidence: Evidence, probe: Record, rows: list[Record], unit: str) -
     columns: dict[str, list[Record]] = {}
     for row in sorted(rows, key=lambda row: row["epoch"]):
         columns.setdefault(row["model"], []).append(row | {unit: row["epoch"]})
-    formats: dict[str, Format] = {name: probe["format"] for name in columns}
+    formats: dict[str, Format] = dict.fromkeys(columns, evidence.metric.format)
     formats[unit] = "integer"
     by_epoch = sorted(by_model(columns, unit), key=lambda line: line[unit])
     gaps = [row | {"pair": f"{row['model']} - {row['other']}"} for row in evidence.select(f"{probe['name']}_gap")]

@@ -20,7 +20,8 @@ def describe(evidence: Evidence) -> Section:
         f"{extreme(ordinary, style=metric.format, highest=metric.higher_is_better)}."
     )
     if robustness:
-        sentence += f" Site robustness is highest for {extreme(robustness, style='number')}."
+        best = extreme(robustness, style="number")
+        sentence += f" Site robustness, from 0 (features follow the site) to 1 (the class), is highest for {best}."
     table = Figure(
         "table",
         "The ordinary split and unseen sites",
