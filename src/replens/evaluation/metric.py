@@ -129,8 +129,8 @@ def mean_of(values: np.ndarray) -> Measured:
 def mean_over(parts: list[Measured]) -> Measured:
     """The mean of several measurements on the same images."""
     values, influences, weights = zip(*parts, strict=True)
-    shared = None if weights[0] is None else sum(weights) / len(parts)
-    return Measured(float(np.mean(values)), sum(influences) / len(parts), shared)
+    shared = None if weights[0] is None else np.mean(weights, axis=0)
+    return Measured(float(np.mean(values)), np.mean(influences, axis=0), shared)
 
 
 def scored_labels(truth: Target) -> np.ndarray:

@@ -69,13 +69,15 @@ class Answers:
         """One part after another, with the arrays that all of them have."""
         arrays = [part.arrays() for part in parts]
         shared = set(arrays[0]).intersection(*arrays)
-        return cls(**{name: np.concatenate([each[name] for each in arrays]) for name in shared})
+        whole = {name: np.concatenate([each[name] for each in arrays]) for name in shared}
+        return cls(**whole)  # type: ignore[arg-type]
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def take(self, positions: np.ndarray | slice) -> Self:
-        return replace(self, **{name: array[positions] for name, array in self.arrays().items()})
+        taken = {name: array[positions] for name, array in self.arrays().items()}
+        return replace(self, **taken)  # type: ignore[arg-type]
 
     def need(self, name: str) -> np.ndarray:
         """One of the arrays, or the error that says that the probe does not give it."""

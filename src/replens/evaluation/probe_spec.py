@@ -1,6 +1,7 @@
 """A probe's settings, and the estimator that they give for a task."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Self
 
@@ -22,7 +23,7 @@ STREAMED = "sgd"
 RETRIEVAL = "retrieval"
 """The kind that fits nothing, and ranks images by cosine."""
 
-_LINEAR = {"multilabel": MultilabelProbe, "regress": RidgeProbe}
+_LINEAR: dict[str, Callable[..., BaseEstimator]] = {"multilabel": MultilabelProbe, "regress": RidgeProbe}
 _RECIPES = {"vissl": (VISSL_RECIPE, "crop_flip"), "plain": (PLAIN_RECIPE, "simclr")}
 _TITLES = {"knn": "k-NN", "kmeans": "k-means"}
 _CLUSTERING_REPEATS = 3
