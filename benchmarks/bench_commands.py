@@ -58,7 +58,7 @@ def compare():
     theirs = np.mean([float(line.split()[1]) for line in output.splitlines()])
     quality = f"mean linear accuracy {table['value'].mean():.1%} against {theirs:.1%}"
     yield race(
-        "`compare`, 3 models, 400 photos, cold", cold, "a plain timm and scikit-learn script", peer, "1.8x", quality
+        "`compare`, 3 models, 400 photos, cold", cold, "a plain timm and scikit-learn script", peer, "2.5x", quality
     )
     yield race("The same, repeated", repeated, "its cold run", cold, "20x", "the same files")
     yield race("The same, into a new folder", cached, "its cold run", cold, quality="no model is loaded")
@@ -72,7 +72,35 @@ def start_up():
 @benchmark
 def demo():
     with tempfile.TemporaryDirectory() as out:
-        yield Row("`replens demo`, cold", f"{run('replens', 'demo', '--out', out)[0]:.0f} s", target="about 120 s")
+        yield Row("`replens demo`, cold", f"{run('replens', 'demo', '--out', out)[0]:.0f} s", target="about 60 s")
+
+
+@benchmark
+def find_export_predict():
+    """The README's three commands on the small pool, of which only what is downloadable takes part."""
+    import replens
+
+    with tempfile.TemporaryDirectory() as name:
+        out, model = Path(name, "out"), Path(name, "model")
+        seconds = [
+            run("replens", "find", PHOTOS, "--out", out)[0],
+            run("replens", "export", out, "--out", model)[0],
+            run("replens", "predict", model, PHOTOS, "--out", Path(name, "labels.csv"))[0],
+        ]
+        verdict = replens.Results.load(out).verdict["photos"]
+    times = f"{sum(seconds):.0f} s ({', '.join(f'{each:.0f}' for each in seconds)})"
+    quality = f"{verdict['best']}, expected {verdict['expected']['value']:.1%}"
+    yield Row("`find`, `export` and `predict`, 400 photos, cold", times, target="under 300 s", quality=quality)
+
+
+@benchmark
+def minutes():
+    for data, size, budget in ((PHOTOS, 224, 0.75), (SHARED / "cifar10", 96, 1.5)):
+        with tempfile.TemporaryDirectory() as name:
+            os.environ["REPLENS_CACHE"] = name
+            seconds = run("replens", "find", data, "--image-size", size, "--minutes", budget, "--out", f"{name}/out")[0]
+        work = f"`find --minutes {budget}`, {data.name} at {size} px, cold"
+        yield Row(work, f"{seconds:.0f} s", result=f"{seconds / 60 / budget:.2f}x the time", target="0.75x to 1.25x")
 
 
 def extraction_race(name, folder, target, device="cpu", precision="float32"):

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from replens.training import pretrain as pretrain
     from replens.views import corrupt as corrupt
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Dataset": "core.dataset",

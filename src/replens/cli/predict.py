@@ -27,7 +27,7 @@ def predict(
     model = load_exported(exported, device=device)
     dataset = model.read(images, **p.reading(None, root, image_column, bands, intensity, None))
     counts = write_predictions(model.tables(dataset, model.open(len(dataset))), out)
-    echo(f"Saved {counts.predicted:,} predictions to {out}")
+    echo(f"Saved {counts.predicted:,} prediction{'' if counts.predicted == 1 else 's'} to {out}")
     if counts.unfamiliar:
         echo(f"Unlike the images that the model was fitted on: {counts.unfamiliar:,}. See the column `unfamiliar`.")
     if counts.unreadable:
