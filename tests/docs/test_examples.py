@@ -1,9 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its commands and options exist."""
 
 import re
-import shlex
 import tomllib
-from pathlib import Path
 
 import pytest
 import typer
@@ -11,22 +9,18 @@ import typer
 from replens.cli import app
 from replens.study.spec import Study
 from tests import tiny
+from tests.docs.manual import GUIDES, README, REFERENCE, ROOT, TOPICS, blocks, commands
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+PAGES = [README, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *TOPICS, *GUIDES, *REFERENCE]
 
 
-def pages_with(language):
+def pages_with(*languages, among=PAGES):
     return pytest.mark.parametrize(
-        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+        "page", [page for page in among if blocks(page, *languages)], ids=lambda page: page.name
     )
 
 
-@pages_with("python")
+@pages_with("python", among=[README, *TOPICS])
 def test_python_examples_run(page, tmp_path, monkeypatch):
     tiny.photos(tmp_path / "photos", per_class=6)
     monkeypatch.chdir(tmp_path)
@@ -36,11 +30,11 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     assert len(names) > 2
 
 
-@pages_with("sh")
+@pages_with("sh", "bash")
 def test_commands_parse(page):
-    lines = [line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
+    lines = commands("".join(blocks(page, "sh", "bash")))
     assert lines
-    for words in (shlex.split(line, comments=True) for line in lines):
+    for words in lines:
         starts = [at for at, word in enumerate(words) if word.endswith("bin/replens") or word == "replens"]
         if starts and words[0] not in ("cd", "git"):
             command, arguments = typer.main.get_command(app), words[starts[0] + 1 :]
@@ -64,3 +58,8 @@ def test_links_lead_to_a_page_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w\- ]", "", each).lower().replace(" ", "-") for each in headings], anchor
+
+
+def test_the_readme_links_to_every_page():
+    text = README.read_text(encoding="utf-8")
+    assert [page.name for page in (*TOPICS, *GUIDES, *REFERENCE) if page.relative_to(ROOT).as_posix() not in text] == []
