@@ -28,8 +28,17 @@ class Images(Protocol):
 class Dataset:
     """Images with their labels, split and any further columns.
 
-    `table` has a range index and the text columns `id` (unique), `label` (missing where unlabelled) and `split`
-    (`train`, `val` or `test` as distributed; missing throughout when the dataset is unsplit).
+    Attributes:
+        table: A range index and the text columns `id` (unique), `label` (missing where unlabelled) and `split`
+            (`train`, `val` or `test` as distributed; missing throughout when the dataset is unsplit), then any others.
+        images: `images.open(row)` gives the upright RGB Pillow image.
+        label_source, group, notes: How it was read.
+        missing, unread: Files that have no row: those that the disk lacks, and those of an unreadable kind.
+
+    Example:
+        >>> data = replens.load_dataset("shapes", images=60)
+        >>> len(data), data.images.open(0).size
+        (60, (96, 96))
     """
 
     name: str

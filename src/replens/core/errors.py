@@ -8,11 +8,23 @@ from typing import Any
 
 
 class ReplensError(Exception):
-    """Work could not be done; the message gives the cause and the fix."""
+    """Work could not be done; the message gives the cause and the fix.
+
+    Example:
+        >>> issubclass(InputError, ReplensError)  # so one `except` catches both
+        True
+    """
 
 
 class InputError(ReplensError, ValueError):
-    """The user's input is wrong. The command exits with status 2."""
+    """The user's input is wrong. The command exits with status 2.
+
+    Example:
+        >>> try:
+        ...     replens.load_dataset("no-such-folder/")
+        ... except replens.InputError as error:
+        ...     print(error)
+    """
 
 
 class UnreadableImageError(InputError):

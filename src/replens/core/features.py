@@ -33,6 +33,14 @@ class Features:
     """A float32 matrix whose row `i` is `blocks[block[i]][row[i]]` and belongs to the image `ids[i]`.
 
     Indexing by a slice or an array of positions reads those rows; `np.asarray` reads them all.
+
+    Attributes:
+        ids: Each row's image.
+        labels, split: Each row's label and split, where they are known.
+
+    Example:
+        >>> features = replens.extract("resnet18.tv_in1k", "photos/")
+        >>> np.asarray(features), features[:10], features.labels
     """
 
     blocks: Sequence[np.ndarray]
@@ -57,8 +65,9 @@ class Features:
 
         `values` has one row for each of `ids`, which are the dataset's ids in any order. The rest is optional.
 
-        >>> Features.from_array([[0.1, 0.9], [0.8, 0.3]], ["cat/1.jpg", "dog/1.jpg"])
-        Features(2 images x 2)
+        Example:
+            >>> Features.from_array([[0.1, 0.9], [0.8, 0.3]], ["cat/1.jpg", "dog/1.jpg"])
+            Features(2 images x 2)
         """
         values, ids = np.asarray(values), np.asarray(ids).astype(str).astype(object)
         if values.ndim != 2 or values.dtype.kind not in "fiub" or ids.shape != (len(values),):

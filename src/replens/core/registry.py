@@ -1,4 +1,11 @@
-"""Where analyses, tasks, metrics, probes, datasets and the other parts are found by name."""
+"""Where analyses, tasks, metrics, probes, datasets and the other parts are found by name.
+
+The registries are `analyses`, `datasets`, `measures`, `metrics`, `models`, `objectives`, `probes`, `tasks` and `views`.
+Each has the decorator `register(name, **properties)`, and `unregister(name)` and `names()`.
+
+Example:
+    >>> replens.registry.probes.register("ridge")(sklearn.linear_model.RidgeClassifier)
+"""
 
 import inspect
 import tomllib

@@ -64,6 +64,14 @@ def _as_text(value: object) -> object:
 class Results:
     """Everything that a study found.
 
+    Attributes:
+        table: A DataFrame with one row for each number, as in `results.parquet`.
+        predictions: A DataFrame of each probe's answers, as in `predictions.parquet`.
+        verdict: By dataset name, the pick (`best`) and how sure it is, as in `verdict.json`.
+        findings: A DataFrame of copies, leaks, suspect labels and outliers, as in `findings.csv`.
+        failures: For each part that failed, `what` and `why`.
+        folder: Where the results were written, if anywhere.
+
     Example:
         >>> results = Results.load("out")  # doctest: +SKIP
         >>> results.verdict["photos"]["best"], results.leaderboard()  # doctest: +SKIP
@@ -124,7 +132,7 @@ class Results:
     def load(cls, folder: str | Path) -> Self:
         """Open a results folder. The datasets, the models and the cache are not needed.
 
-        Parameters:
+        Args:
             folder: The `out` of an earlier run.
 
         Returns:
@@ -197,7 +205,7 @@ class Results:
     def export(self, folder: str | Path, model: str | None = None, **options: object) -> Path:
         """Save a backbone with its probe, fitted on all the labelled images, for `replens.load_exported`.
 
-        Parameters:
+        Args:
             folder: Where to write it.
             model: The name of one of the study's models. By default, the pick.
             **options: The other options of `replens export`, such as `onnx=True`.

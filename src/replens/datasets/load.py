@@ -42,37 +42,27 @@ def load_dataset(
 ) -> Dataset:
     """Read images with their labels, split and further columns. Pixels are read only when they are needed.
 
-    Parameters
-    ----------
-    data
-        A path (a folder, a table, a container, one image), `layout:PATH` or a registered name, each with an optional
-        `name=` in front; or a `Dataset`, a torch dataset, a DataFrame, `(images, labels)`, or a dict of those by split.
-    name
-        The name to show.
-    label
-        The column that holds the target, or several 0/1 columns. By default, the evident one.
-    group
-        The column whose images must stay together, or "" for none. By default, an evident source such as a patient.
-    bands
-        One or three bands to show, counted from 1, for images that have more than RGB.
-    intensity
-        The values of black and white in images of over 8 bits. By default, one scale is found for the dataset.
-    framing
-        "crop", "tiles", "squash" or "pad". By default, long images are tiled and others are cropped.
-    base
-        The folder that relative paths in `data` and `root` start from. By default, the working folder.
-    **options
-        The layout's own options, such as `root` and `image_column`.
+    Args:
+        data: A path (a folder, a table, a container, one image), `layout:PATH` or a registered name, each with an
+            optional `name=` in front; or a `Dataset`, a torch dataset, a DataFrame, `(images, labels)`, or a dict of
+            those by split.
+        name: The name to show.
+        label: The column that holds the target, or several 0/1 columns. By default, the evident one.
+        group: The column whose images must stay together, or "" for none. By default, an evident source such as a
+            patient.
+        bands: One or three bands to show, counted from 1, for images that have more than RGB.
+        intensity: The values of black and white in images of over 8 bits. By default, one scale is found for the
+            dataset.
+        framing: "crop", "tiles", "squash" or "pad". By default, long images are tiled and others are cropped.
+        base: The folder that relative paths in `data` and `root` start from. By default, the working folder.
+        **options: The layout's own options, such as `root` and `image_column`.
 
-    Returns
-    -------
-    Dataset
-        Its `label_source` and `notes` say how it was read.
+    Returns:
+        The dataset. Its `label_source` and `notes` say how it was read.
 
-    Examples
-    --------
-    >>> load_dataset("shapes", images=60, label="colour").label_source
-    "the column 'colour'"
+    Example:
+        >>> load_dataset("shapes", images=60, label="colour").label_source
+        "the column 'colour'"
     """
     dataset = _read_any(data, options, base)
     is_new = dataset is not data

@@ -49,13 +49,21 @@ def pretrain(
 
     Args:
         objective: `supervised`, `instance-discrimination`, `simclr` or a registered one.
-        data: Anything that `load_dataset` reads. `label` names its label column.
+        data: Anything that `load_dataset` reads.
+        out: The run folder.
+        arch: Any timm architecture.
+        epochs: Passes over the training images.
+        seed: Decides the initial weights, the order and the augmentations.
+        lr, momentum, weight_decay: Of plain SGD.
+        schedule: The learning rate's course, `constant` or `cosine`.
+        label: The column that holds the labels.
+        device: By default a GPU where there is one.
         image_size: By default the images' own if they are all one square under 224 px, and otherwise 224.
         batch_size: The total over the ranks, under `torchrun`.
         snapshots: The epochs to keep besides the first and last; log-spaced by default.
         min_crop: The least share of an image's area that a crop covers.
         jitter: Scales SimCLR's colour distortion.
-        arch_options: Keywords for timm, as `objective_options` are for the objective.
+        arch_options, objective_options: Keywords for timm, and for the objective.
 
     Returns:
         The run folder, `out`.

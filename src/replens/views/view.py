@@ -71,6 +71,7 @@ def corrupt(image: np.ndarray | Image.Image, name: str, severity: int = 3, seed:
 
     Args:
         image: A uint8 array, H x W x 3 or grey, or a PIL image.
+        name: One of the 15 corruptions, such as `fog`, or a registered one.
         severity: From 1 to 5.
         seed: With the image's pixels, it decides the random draws.
 
