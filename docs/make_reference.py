@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import typer
@@ -14,7 +15,7 @@ FOLDER = Path(__file__).parent / "reference"
 HEADING = "# {}\n\nGenerated from {} by `make reference`."
 
 
-def command_sections(command, name):
+def command_sections(command: typer.core.TyperCommand | typer.core.TyperGroup, name: str) -> Iterator[str]:
     """A section for a command, or for each command in a group."""
     if hasattr(command, "commands"):
         for word, member in command.commands.items():
@@ -36,14 +37,14 @@ def command_sections(command, name):
         yield "\n".join(["| Argument or option | Default | Meaning |", "|---|---|---|", *rows])
 
 
-def signature(member):
+def signature(member: Callable) -> str:
     """The parameters and their defaults. Annotations print differently from one Python or library to the next."""
     parameters = inspect.signature(member).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
     return str(inspect.Signature(bare))
 
 
-def markdown(docstring):
+def markdown(docstring: str) -> Iterator[str]:
     """Args and Attributes become lists, and Example a code block."""
     parts = re.split(r"^(Args|Attributes|Returns|Raises|Example):\n", docstring, flags=re.M)
     yield parts[0].strip()
@@ -56,7 +57,7 @@ def markdown(docstring):
         yield f"**{title}**\n\n{body}"
 
 
-def api_sections(member, name, level="##"):
+def api_sections(member: object, name: str, level: str = "##") -> Iterator[str]:
     """A section for a function, or for a class and each of its documented methods."""
     yield f"{level} {name}"
     if inspect.isroutine(member) or "\nArgs:" in inspect.getdoc(member):
@@ -68,7 +69,7 @@ def api_sections(member, name, level="##"):
             yield from api_sections(value, f"{name}.{method}", "###")
 
 
-def pages():
+def pages() -> dict[str, str]:
     """The text of each page, by its file name."""
     commands = [HEADING.format("Commands", "`replens COMMAND --help`")]
     commands += command_sections(typer.main.get_command(app), "replens")
