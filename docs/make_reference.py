@@ -58,14 +58,17 @@ def markdown(docstring: str) -> Iterator[str]:
 
 
 def api_sections(member: object, name: str, level: str = "##") -> Iterator[str]:
-    """A section for a function, or for a class and each of its documented methods."""
+    """A section for a function, or for a class and each documented method that replens defines."""
     yield f"{level} {name}"
     if inspect.isroutine(member) or "\nArgs:" in inspect.getdoc(member):
         yield f"`{name}{signature(member)}`"
     yield from markdown(inspect.getdoc(member))
-    for method in vars(member) if inspect.isclass(member) else ():
-        value = getattr(member, method, None)
-        if not method.startswith("_") and inspect.isroutine(value) and value.__doc__:
+    for method, value in inspect.getmembers(member, inspect.isroutine) if inspect.isclass(member) else ():
+        if (
+            not method.startswith("_")
+            and value.__doc__
+            and str(getattr(value, "__module__", "")).startswith("replens.")
+        ):
             yield from api_sections(value, f"{name}.{method}", "###")
 
 
