@@ -10,9 +10,15 @@ import replens
 from tests.docs.manual import ROOT
 
 
+def without_arguments_help(text):
+    """Older versions of typer lose the help of positional arguments under a newer click."""
+    return re.sub(r"^(\| `[A-Z.]+` \|.*?\|).*", r"\1", text, flags=re.M)
+
+
 def test_the_reference_is_current():
     for file, text in runpy.run_path(str(ROOT / "docs/make_reference.py"))["pages"]().items():
-        assert (ROOT / "docs/reference" / file).read_text(encoding="utf-8") == text, "Run `make reference`."
+        committed = (ROOT / "docs/reference" / file).read_text(encoding="utf-8")
+        assert without_arguments_help(committed) == without_arguments_help(text), "Run `make reference`."
 
 
 @pytest.mark.parametrize("name", dir(replens))
