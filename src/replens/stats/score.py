@@ -15,7 +15,7 @@ from replens.stats.paired import sign_flip
 
 FEW_GROUPS = 10
 _CLEAR_LEAD = 5  # standard errors
-_LEAST_IMAGES = 4
+_LEAST_IMAGES = 6
 
 
 @dataclass(frozen=True)
