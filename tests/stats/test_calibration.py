@@ -41,8 +41,8 @@ def test_what_is_said_of_the_pick_holds(field, runs):
 @slow
 @pytest.mark.parametrize("setting", ["Cross-validated, weak features", "Cross-validated, strong features"])
 def test_the_real_linear_probe_is_calibrated_too(setting):
-    false_winner, covered, _ = simulations.calibrate(setting, 2, 50, SEED, classify=simulations.linear_probe)
-    assert false_winner <= 0.05 + slack(50)
+    false_winner, covered, _ = simulations.calibrate(setting, 2, 100, SEED, classify=simulations.linear_probe)
+    assert false_winner <= 0.05 + slack(100)
     assert covered >= 0.93
 
 
