@@ -36,6 +36,7 @@ def values(column):
         ("cat NA #N/A NULL None dog", "cat - - - None dog"),
         ("1.5 2 None -inf -", "1.5 2 - - -"),
         ("0 1 9 -1", "0 1 9 -"),
+        ("cat dog -1", "cat dog -"),
         ("-1 1", "-1 1"),
         ("-1 0 1", "-1 0 1"),
         ("-1 -2 5", "-1 -2 5"),
@@ -132,7 +133,17 @@ def test_an_unclear_split_is_refused(columns, cause):
 
 @pytest.mark.parametrize(
     "name",
-    ["patient_id", "Subject", "lesion_id", "video", "PatientID", "Study Instance UID", "animal no.", "bcr_patient_id"],
+    [
+        "patient_id",
+        "Subject",
+        "lesion_id",
+        "video",
+        "PatientID",
+        "Study Instance UID",
+        "animal no.",
+        "bcr_patient_id",
+        "Patient ID (anonymised)",
+    ],
 )
 def test_a_repeating_source_is_the_group(name):
     data = load({"label": PETS, name: SOURCES})
@@ -196,6 +207,12 @@ def test_a_group_column_with_gaps_is_refused(cells):
 def test_unlabelled_images_need_no_group():
     data = load({"label": ["a", "b", None, None], "patient": ["p", "p", None, None]})
     assert data.table["patient"].nunique() == 3
+
+
+def test_a_bare_flag_is_a_split_unless_it_is_one_of_several_classes():
+    columns = {"species": PETS[:3], "train": [True, True, False]}
+    assert values(load(columns).table["split"]) == ["train", "train", "test"]
+    assert load(columns | {"bus": [False, False, True]}).table["split"].isna().all()
 
 
 def test_a_flag_that_is_the_target_is_no_split():

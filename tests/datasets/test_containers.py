@@ -163,12 +163,30 @@ def test_a_matrix_of_labels_is_lists_or_one_hot(tmp_path):
     assert list(load_dataset(medmnist(tmp_path / "a.npz", PIXELS, np.eye(4))).table["label"][:4]) == list("0123")
 
 
-@pytest.mark.parametrize("keys", [("images", "labels"), ("X", "y"), ("arr_0", "arr_1"), ("x_train", "y_train")])
+@pytest.mark.parametrize(
+    "keys", [("images", "labels"), ("X", "y"), ("arr_0", "arr_1"), ("x_train", "y_train"), ("xtrain", "ytrain")]
+)
 def test_other_names_of_arrays(tmp_path, keys):
     np.savez(tmp_path / "a.npz", **dict(zip(keys, [PIXELS, np.array(list("abab"))], strict=True)))
     data = load_dataset(tmp_path / "a.npz")
     assert list(data.table["label"]) == list("abab")
     assert np.array_equal(opened(data), PIXELS)
+
+
+def test_one_npz_file_for_each_split(tmp_path):
+    for split, labels in {"test": "bbaa", "train": "abab"}.items():
+        np.savez(tmp_path / f"{split}.npz", images=PIXELS, labels=list(labels), names=np.array([None] * 4))
+    table = load_dataset(tmp_path).table
+    assert table.groupby("split")["label"].sum().to_dict() == {"test": "bbaa", "train": "abab"}
+    np.savez(tmp_path / "train.npz", images=PIXELS, labels=np.array(list("abab"), object))
+    with pytest.raises(InputError, match=r"astype\(str\)"):
+        load_dataset(tmp_path)
+
+
+def test_a_batch_under_any_name(tmp_path):
+    batch = {"data": PIXELS.transpose(0, 3, 1, 2).reshape(4, -1), "labels": [0, 1, 0, 1]}
+    (tmp_path / "mine.pkl").write_bytes(pickle.dumps(batch))
+    assert np.array_equal(opened(load_dataset(tmp_path / "mine.pkl")), PIXELS)
 
 
 def test_wrong_npz_files_are_refused(tmp_path, monkeypatch):

@@ -123,7 +123,7 @@ def test_any_cell_survives_a_csv_writer(load, tmp_path, labels, separator):
 
 def test_the_working_folder_is_not_needed(tmp_path):
     save(tmp_path / "study/far/a.png")
-    save(tmp_path / "study/near/a.png")
+    save(tmp_path / "study/near/a.png", image=picture(1))
     (tmp_path / "study/m.csv").write_text("path\na.png\n")
     data = load_dataset("m.csv", base=tmp_path / "study", root="far")
     assert data.images.root == tmp_path / "study/far"
@@ -151,6 +151,15 @@ def test_files_are_found_by_a_tail_of_their_path_or_by_their_row(tmp_path, spell
 def test_a_missing_file_borrows_no_other(load, gone):
     data = load(f"path,label\nimg/0.png,a\n{gone},b\n")
     assert (list(data.table["label"]), data.missing) == (["a"], [gone])
+
+
+def test_one_missing_id_among_many(tmp_path):
+    for number in range(12):
+        save(tmp_path / f"img/{number}.png")
+    write_lines(tmp_path / "m.csv", ["id,label", *(f"{number},c{number}" for number in range(12, -1, -1))])
+    data = load_dataset(tmp_path / "m.csv")
+    assert data.missing == ["12"]
+    assert data.table[["id", "label"]].to_numpy().tolist() == [[f"img/{n}.png", f"c{n}"] for n in range(11, -1, -1)]
 
 
 @pytest.mark.parametrize("header", ["image_id,mask_path", "scan,segmentation", "image_id,outline"])

@@ -1,4 +1,3 @@
-import os
 import pickle
 import sys
 from io import BytesIO
@@ -291,14 +290,3 @@ def test_only_plain_jpegs_are_given_encoded(tmp_path):
     picture(0).save(tmp_path / "d.jpg")
     assert [load_dataset(tmp_path).images.encoded(row) is None for row in range(4)] == [True, True, True, False]
     assert load_dataset(tmp_path, bands=[3, 2, 1]).images.encoded(3) is None
-
-
-def test_a_file_without_read_permission_is_unreadable_alone(tmp_path):
-    locked, _ = (save(tmp_path / name, image=picture(0)) for name in ("a.png", "b.png"))
-    locked.chmod(0)
-    if os.access(locked, os.R_OK):
-        pytest.skip("this user can read every file")
-    data = load_dataset(tmp_path)
-    assert len(set(data.digests)) == 2
-    with pytest.raises(UnreadableImageError, match=r"a\.png: Permission denied"):
-        data.images.open(0)

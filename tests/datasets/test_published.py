@@ -2,9 +2,12 @@
 
 import json
 import os
+import subprocess
 import sys
+import tempfile
 from functools import cache
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -92,6 +95,33 @@ CASES = [
     case("face-masks-2", {"with_mask/1_mask.jpg": "with_mask", "without/1.jpg": "without"}),
     case("face-masks-3", {"mask/1.jpg": "mask", "bare/1.jpg": "bare", "preview.png": "-"}),
     case("face-masks-4", {"mask_images/1.jpg": "mask_images", "normal_images/1.jpg": "normal_images"}),
+    case("masks-renamed", {"a/im_1.jpg": "a", "b/im_1.jpg": "b"}, masks=["a/mask_1.png", "b/mask_1.png"]),
+    case("masks-beside-each-class", {"a/1.jpg": "a", "b/1.jpg": "b"}, masks=["a_masks/1.png", "b_masks/1.png"]),
+    case("masks-mirrored", {"pics/a/1.jpg": "a", "pics/b/1.jpg": "b"}, masks=["shapes/a/1.png", "shapes/b/1.png"]),
+    case(
+        "batches-to-predict",
+        {"train/a/1.jpg": "a train", "test/batch_1/1.jpg": "- test", "test/batch_2/1.jpg": "- test"},
+    ),
+    case("class-called-images", {"images/1.jpg": "images", "text/2.jpg": "text"}),
+    case("classes-called-images-and-mask", {"images/1.jpg": "images", "mask/2.jpg": "mask", "other/1.jpg": "other"}),
+    case("thumbnails", {"images/1.jpg": "-", "thumbnails/1.jpg": "-"}),
+    case("bottles", {"label/1.jpg": "label", "no_label/2.jpg": "no_label"}),
+    case("codes-of-the-folders", {"cat/1.jpg": "cat", "dog/2.jpg": "dog"}, {"t.csv": "file,label\n1.jpg,0\n2.jpg,1"}),
+    case(
+        "remarks",
+        {"cat/1.jpg": "cat", "dog/2.jpg": "dog"},
+        {"sources.txt": "cat/1.jpg by Ann\ndog/2.jpg by Ann\n", "notes.xlsx": "locked"},
+    ),
+    case(
+        "sample-answers",
+        {"train/a.jpg": "0 train", "train/b.jpg": "1 train"} | {f"test/t{n}.jpg": "- test" for n in range(10)},
+        {"train.csv": "id,label\na,0\nb,1\n", "sample.csv": "id,label\n" + "".join(f"t{n},0\n" for n in range(10))},
+    ),
+    case(
+        "unpacked-twice",
+        {"Part_1/a.jpg": "x", "Part_1/b.jpg": "y", "copy_of_part_1/a.jpg": "-"},
+        {"t.csv": "id,label\na,x\nb,y\n"},
+    ),
     case("photos-and-drawings", {"photos/1.jpg": "photos", "drawings/1.jpg": "drawings", "raw/1.jpg": "raw"}),
     *(
         case(f"ham-{parts[0]}", {name.format(*parts): dx for name, dx in PARTS.items()}, {"HAM_metadata.csv": HAM})
@@ -227,8 +257,10 @@ def test_what_is_ambiguous_is_refused(tmp_path, images, files, cause):
         load_dataset(build(tmp_path, images, files=files))
 
 
-def test_a_class_of_line_drawings_is_no_folder_of_masks(tmp_path):
-    assert len(load_dataset(build(tmp_path, ["photo/1.png"], masks=["sketch/1.png"]))) == 2
+@pytest.mark.parametrize("splits", [["."], ["train", "test"]])
+def test_a_class_of_line_drawings_is_no_folder_of_masks(tmp_path, splits):
+    photos, drawings = ([f"{split}/{kind}/1.png" for split in splits] for kind in ("photo", "drawing"))
+    assert len(load_dataset(build(tmp_path, photos, drawings, {"LICENSE.txt": "Free"}))) == 2 * len(splits)
 
 
 def test_each_level_is_a_column_and_the_one_in_use_is_shown(tmp_path):
@@ -260,6 +292,13 @@ def test_a_level_of_sources_groups_the_images(tmp_path, pattern):
     data = load_dataset(build(tmp_path, names))
     assert set(data.table["label"]) == {"x", "y"}
     assert all(source in name for source, name in zip(data.table[data.group], data.ids, strict=True))
+
+
+def test_the_sources_in_a_tables_paths_group_the_images(tmp_path):
+    names = [f"train/patient{n}/study1/{view}.jpg" for n in (1, 2) for view in "ab"]
+    rows = "".join(f"chest/{name},{row % 2}\n" for row, name in enumerate(names))
+    data = load_dataset(build(tmp_path, names, files={"t.csv": f"Path,Edema\n{rows}"}) / "t.csv")
+    assert list(data.table[data.group]) == ["patient1", "patient1", "patient2", "patient2"]
 
 
 def test_a_table_beside_class_folders_adds_its_groups(tmp_path):
@@ -300,16 +339,46 @@ def test_nothing_is_dropped_unseen(tmp_path):
     )
 
 
-@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() == 0, reason="permissions do not bind here")
-def test_what_may_not_be_read_is_named(tmp_path):
-    build(tmp_path, ["cat/1.jpg", "dog/1.jpg"])
-    (tmp_path / "cat/1.jpg").chmod(0)
-    (tmp_path / "dog").chmod(0)
-    data = load_dataset(tmp_path)
-    (tmp_path / "dog").chmod(0o700)
-    assert (list(data.ids), data.missing) == (["cat/1.jpg"], ["dog/"])
-    with pytest.raises(InputError, match=r"cat/1\.jpg"):
-        data.images.open(0)
+AS_AN_ORDINARY_USER = """
+import os, sys
+from replens.datasets import load_dataset
+
+root = sys.argv[1]
+load_dataset(root).digests  # everything is imported while it still can be
+os.chmod(f"{root}/cat/1.jpg", 0)
+os.chmod(f"{root}/dog", 0)
+if os.geteuid() == 0:
+    for path in [root, *(os.path.join(top, name) for top, folders, _ in os.walk(root) for name in folders)]:
+        os.chown(path, 65534, 65534)
+    os.setuid(65534)
+data = load_dataset(root)
+print(list(data.ids), data.missing, len(set(data.digests)), data.images.open(1).size)
+data.images.open(0)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_what_may_not_be_read_is_named_and_the_rest_is_read():
+    with tempfile.TemporaryDirectory() as root:  # only their owner may enter pytest's folders
+        build(Path(root), ["cat/1.jpg", "cat/2.jpg", "dog/1.jpg"])
+        environment = os.environ | {"REPLENS_CACHE": f"{root}/.cache"}
+        command = [sys.executable, "-c", AS_AN_ORDINARY_USER, root]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert done.stdout.strip() == "['cat/1.jpg', 'cat/2.jpg'] ['dog/'] 2 (32, 32)", done.stderr
+    assert f"UnreadableImageError: Cannot read {root}/cat/1.jpg: Permission denied" in done.stderr
+
+
+def test_a_list_of_paths_is_labelled_by_their_folders(tmp_path):
+    expected = {"images/pie/1.jpg": "pie", "images/hot dog/1.jpg": "hot dog"}
+    build(tmp_path, [*expected, "images/pie/2.jpg"], files={"meta/train.txt": "pie/1\nhot dog/1\n"})
+    assert reading(load_dataset(tmp_path / "meta/train.txt")) == expected
+
+
+def test_attributes_without_a_heading_for_the_paths(tmp_path):
+    files = {"attr.txt": "0\nBald Young\n1.jpg -1  1\n2.jpg  1  1\n3.jpg  1 -1\n4.jpg -1 -1\n"}
+    files["list_eval_partition.txt"] = "1.jpg 0\n2.jpg 0\n3.jpg 1\n4.jpg 2\n"
+    data = load_dataset(build(tmp_path, [f"{n}.jpg" for n in (1, 2, 3, 4)], files=files), label="Young")
+    assert list(reading(data).values()) == ["1 train", "1 train", "0 val", "0 test"]
 
 
 def test_one_image_file(tmp_path):

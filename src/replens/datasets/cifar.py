@@ -20,6 +20,7 @@ from replens.datasets.splits import split_in
 from replens.datasets.table import class_names, make_dataset, row_ids
 
 _BATCH = re.compile(r"(\w*batch[\d_]*|(train|test|val)(_data)?)(\.pkl|\.pickle)?")
+_ONE_BATCH = re.compile(r"[^.]*|.*\.(p|pkl|pickle)")
 _LABELS = {"fine_labels": "label", "labels": "label", "coarse_labels": "coarse_label"}
 _OFFICIAL_SIZES = {"train": 50_000, "test": 10_000}
 
@@ -45,7 +46,9 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _batches(path: Path) -> list[Path]:
-    return [file for file in find_files(path, lambda name: bool(_BATCH.fullmatch(name))) if _is_pickle(file)]
+    """A file that is named may be called anything but a checkpoint."""
+    pattern = _BATCH if path.is_dir() else _ONE_BATCH
+    return [file for file in find_files(path, lambda name: bool(pattern.fullmatch(name))) if _is_pickle(file)]
 
 
 def _is_pickle(file: Path) -> bool:

@@ -24,22 +24,10 @@ from replens.datasets.samples import (
     upright,
 )
 
-DEEP_SUFFIXES = ".png", ".tif", ".tiff", ".ppm", ".pgm", ".pnm", ".jp2", ".dcm", ".dicom"
+DEEP_SUFFIXES = ".png", ".tif", ".tiff", ".ppm", ".pgm", ".pnm", ".jp2", ".j2k", ".dcm", ".dicom", ".ima"
+_JPEG_SUFFIXES = ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"
 # HEIC needs a Pillow plug-in. It is listed so that such photos are reported without one, and not passed over.
-SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".webp",
-    ".bmp",
-    ".gif",
-    ".pbm",
-    ".avif",
-    ".heic",
-    ".heif",
-    *DEEP_SUFFIXES,
-)
+SUFFIXES = *_JPEG_SUFFIXES, *DEEP_SUFFIXES, ".webp", ".bmp", ".gif", ".pbm", ".avif", ".heic", ".heif"
 UNREADABLE_SUFFIXES = (
     *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".raf", ".orf", ".rw2", ".pef", ".srw", ".raw"),
     *(".x3f", ".3fr", ".iiq", ".jxl", ".jxr", ".exr", ".hdr", ".psd", ".xcf", ".tga", ".pcx", ".dds", ".svg", ".eps"),

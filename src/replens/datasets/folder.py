@@ -6,9 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from replens.core import registry
+from replens.core.cells import is_number
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
-from replens.datasets.folder_tables import combine, describe, read_tables
+from replens.datasets.folder_tables import combine, read_tables
 from replens.datasets.images import FileImages
 from replens.datasets.labels import (
     FOLDER_COLUMN,
@@ -50,13 +51,14 @@ def folder(
     if tables or image_column:
         beside = contents if top == path else scan(path)
         found = read_tables(path, beside, FileIndex(top, contents), image_column)
+    source = listing((each.name for each in found), 3)
     if image_column and not found:
         raise InputError(f"No table in {path} has a column {image_column!r} that names its images.")
     table, listed = levels.table.assign(id=printable_ids(levels.files)), pd.DataFrame()
     if found:
         listed = combine(found, table["id"], has_split_folders=table["split"].notna().any())
         table = _side_by_side(table, listed)
-        notes.append(f"The images are joined to {describe(found)}.")
+        notes.append(f"The images are joined to {source}.")
     elif table.columns.tolist() == [FOLDER_COLUMN, "split", "label", "id"] and levels.label_source:
         table = table.drop(columns=FOLDER_COLUMN)
     names = levels.files
@@ -76,7 +78,7 @@ def folder(
         label_source=levels.label_source,
         label_candidates=levels.candidates,
     )
-    return _labelled(dataset, levels, listed, describe(found)) if found else dataset
+    return _labelled(dataset, levels, listed, source) if found else dataset
 
 
 def _images_in(path: Path) -> Contents:
@@ -127,6 +129,9 @@ def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: st
         candidates = (*(name for name in levels.table if name.startswith(FOLDER_COLUMN)), *rivals)
     elif by_table.label_source:
         labels = by_table.table["label"]
+        are_codes = same_classes(labels, by_folder) and all(map(str.isdigit, labels.dropna().unique()))
+        if are_codes and by_folder.notna().all() and f"{FOLDER_COLUMN}_2" not in table and by_folder.nunique() > 1:
+            return dataset  # the same classes, by their names
         whole = _completed(labels, by_folder, source) if by_folder.nunique() > 1 else labels
         also = " and the folder names" if whole.count() > labels.count() else ""
         table = table.assign(**dict(by_table.table.items())).assign(label=whole)
@@ -147,13 +152,19 @@ def _outranks(by_table: Dataset, by_folder: pd.Series) -> bool:
         return False
     if not (labels.notna() & by_folder.notna()).any():
         return True  # it labels the images that lie in no class folder
-    if labels.count() <= by_folder.count() / 2:
+    if labels.count() <= by_folder.count() / 2 or _are_remarks(labels):
         return False
     if len(columns) > 1 or says_label(columns[0]):
         return True
     if are_numbered(by_folder.dropna().unique().tolist()):
         return is_label_name(columns[0])
     return plain(columns[0]) in ("dx", "diagnosis") and not _are_nested(labels, by_folder)
+
+
+def _are_remarks(labels: pd.Series) -> bool:
+    """Whether the words after each path in a list are all alike or all different, as credits and addresses are."""
+    values = labels.dropna().unique()
+    return len(values) == 1 or (len(values) == labels.count() > 4 and not is_number(values[0]))
 
 
 def _rivals(table: pd.DataFrame, by_folder: pd.Series) -> list[str]:

@@ -3,30 +3,29 @@
 import csv
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from replens.core.cells import categories
-from replens.core.errors import InputError, listing
+from replens.core.errors import InputError
 from replens.datasets.groups import source_rank
 from replens.datasets.labels import is_label_name
-from replens.datasets.manifest import columns_named, find_image_column, join, once_each
+from replens.datasets.manifest import columns_named, find_image_column, join
 from replens.datasets.matching import FileIndex, Place
-from replens.datasets.names import plain, says_storage, vocabulary, words
+from replens.datasets.names import may_hold_labels, plain, says_storage
 from replens.datasets.splits import one_for_each_split, split_in
 from replens.datasets.spreadsheet import read_table
 from replens.datasets.table import standard_columns
 from replens.datasets.tree import Contents, Tree, stem
 
-_NOT_LABELS = vocabulary(
-    "license licence readme credits attribution copyright citation checksums sums md sha submission submissions "
-    "prediction predictions preds boxes bbox bboxes landmarks keypoints captions urls log"
-)
 _MOST_TABLES_IN_A_FOLDER = 100
+_FEWEST_TEMPLATE_ROWS = 10
 _FIX = "Give the table to use as the dataset, or write folder:PATH to read the folder names alone."
 
 
@@ -67,7 +66,10 @@ def combine(tables: list[Table], images: pd.Series, has_split_folders: bool) -> 
     if len(set(splits.values())) < (2 if has_split_folders else 1) or set(splits.values()) == {"train"}:
         splits = {}
     else:
-        splits = dict(one_for_each_split(sorted(stems), "lists"))
+        try:
+            splits = dict(one_for_each_split(sorted(stems), "lists"))
+        except InputError as error:
+            raise InputError(f"{error} Or write folder:PATH to read the folder names alone.") from None
     columns: dict[str, pd.Series] = {}
     for table in tables:
         rows = _with_every_class(table, tables)
@@ -112,7 +114,7 @@ def _worth_reading(contents: Contents) -> list[str]:
     names = []
     for name in sorted(contents.tables):
         path = PurePosixPath(name)
-        if crowds[name.rpartition("/")[0]] > _MOST_TABLES_IN_A_FOLDER or _NOT_LABELS.intersection(words(path.stem)):
+        if crowds[name.rpartition("/")[0]] > _MOST_TABLES_IN_A_FOLDER or not may_hold_labels(name):
             continue
         if path.name.startswith("~$") or (path.suffix.lower() in (".txt", ".json") and _is_in_a_class(path, contents)):
             continue
@@ -151,10 +153,14 @@ def _read(folder: Path, name: str, files: FileIndex, image_column: str | None) -
     if column is None or (not frame[column].is_unique and not any(map(_matters, frame)) and frame.shape[1] > 2):
         return None  # a row for each box or caption
     rows, images, missing = join(frame, column, place)
-    rows, images = once_each(rows, images, column)
-    if not images:
-        return None
-    return Table(name, rows.drop(columns=column).set_index("id"), missing)
+    rows = rows.drop(columns=column).set_index("id")
+    return Table(name, rows[[]] if _is_a_template(rows) else rows, missing) if images else None
+
+
+def _is_a_template(rows: pd.DataFrame) -> bool:
+    """Whether it gives every image of a test folder one and the same answer, as a competition's sample does."""
+    is_test = all(split_in(file) == "test" for file in rows.index)
+    return is_test and len(rows) >= _FEWEST_TEMPLATE_ROWS and (rows.nunique() == 1).all() and "split" not in rows
 
 
 def _may_list_classes(table: Table) -> bool:
@@ -162,13 +168,15 @@ def _may_list_classes(table: Table) -> bool:
 
 
 def _mentions_images(path: Path, files: FileIndex) -> bool:
-    if path.suffix.lower() in (".json", ".xlsx", ".parquet"):
-        return path.suffix.lower() != ".json"
+    """Whether a file that cannot be read as a table was meant as one of these images."""
+    if path.suffix.lower() in (".json", ".parquet"):
+        return path.suffix.lower() == ".parquet"
+    if path.suffix.lower() == ".xlsx":
+        with suppress(ValueError, LookupError, BadZipFile):
+            cells = pd.read_excel(path, header=None, nrows=30, dtype=str, na_filter=False, engine="openpyxl")
+            return any(any(files.find(column.tolist())) for _, column in cells.items())
+        return False
     with path.open(encoding="latin-1") as file:
         lines = file.read(4096).replace("\0", "").splitlines()
     naming = [line for line in lines if any(files.find(re.findall(r"[\w./\\-]+", line)))]
     return len(naming) > max(1, len(lines) / 2)
-
-
-def describe(tables: list[Table]) -> str:
-    return listing((table.name for table in tables), 3)

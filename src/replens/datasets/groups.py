@@ -1,6 +1,7 @@
 """The column whose images come from one source, and so must stay on one side of a split."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import pandas as pd
@@ -51,11 +52,20 @@ def with_group(dataset: Dataset, group: str | None, search: bool) -> Dataset:
 
 def source_rank(column: str) -> int | None:
     """0 if a column's name says person, 1 if recording, 2 if another thing with an id; otherwise None."""
+    column = re.sub(r"\(.*\)", "", column)
     if _is_called(column, _PEOPLE, f"(?:{_ID})?"):
         return 0
     if _is_called(column, _RECORDINGS, f"(?:{_ID})?"):
         return 1
     return 2 if _is_called(column, _THINGS, _ID) and not plain(column).endswith("name") else None
+
+
+def source_name(folders: Collection[str]) -> str | None:
+    """`patient_id` for folders such as `patient_01` and `patient_02`."""
+    nouns = {"".join(words(name)[:1]) for name in folders}
+    name = f"{nouns.pop()}_id"
+    is_source = not nouns and source_rank(name) is not None and all(re.search(r"\d", folder) for folder in folders)
+    return name if is_source else None
 
 
 def _is_called(column: str, nouns: frozenset[str], ending: str) -> bool:

@@ -20,6 +20,7 @@ from replens.datasets.samples import Decoding, Header, Raw
 from replens.store import file_digests
 
 Headers = dict[int, Header | None]
+_NAMES = 20_000
 _SUSPECTS = 512
 
 
@@ -157,7 +158,7 @@ class FileImages(EncodedImages):
         return None
 
     def suspects(self) -> Headers:
-        rows = [row for row, name in enumerate(self.names) if name.lower().endswith(DEEP_SUFFIXES)]
+        rows = [row for row in spread(range(len(self)), _NAMES) if self.names[row].lower().endswith(DEEP_SUFFIXES)]
         return {row: self.header(row) for row in spread(rows, _SUSPECTS)}
 
 

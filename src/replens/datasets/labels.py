@@ -30,7 +30,7 @@ _BOOKKEEPING = vocabulary(
     "path filepath file filename url uri width height xmin xmax ymin ymax bbox date time timestamp datetime fold kfold "
     "split site hospital center centre scanner camera device dataset source license licence author photographer "
     "note notes comment comments caption description pred prediction predicted confidence index idx unnamed frame "
-    "md sha hash checksum format"
+    "md sha hash checksum format text prompt annotator labeler labeller rater"
 )
 
 
@@ -52,7 +52,7 @@ def with_labels(dataset: Dataset, names: Sequence[str]) -> Dataset:
         raise InputError(f"The column {shown(names[0])} is empty. Name another with --label (label=).")
     is_folder = re.fullmatch(rf"{FOLDER_COLUMN}(_\d+|_last)?", names[0])  # a folder may be called NA
     table["label"] = table[names[0]] = typed if is_folder else _targets(typed, table["split"])
-    if names != ["label"] and _marks_a_split(names[0]) and same_classes(table["label"], table["split"]):
+    if names != ["label"] and split_in(names[0]) and same_classes(table["label"], table["split"]):
         table["split"] = table["split"].mask(table["split"].notna())  # `is_valid` was the target, and no split
     return replace(
         dataset,
@@ -92,6 +92,7 @@ def with_evident_label(dataset: Dataset) -> Dataset:
 def plausible_labels(table: pd.DataFrame) -> list[str]:
     """The columns that could be a target. Of two that name the same classes, the one in words."""
     names = [name for name in table.columns.drop(["id", "label", "split"]) if _is_plausible(table[name])]
+    names = [name for name in names if not (split_in(name) and same_classes(table[name], table["split"]))]
     for name in list(names):
         others = [other for other in names if other != name]
         is_code = (is_label_name(name) or "id" in words(name)) and _is_numeric(table[name])
@@ -146,7 +147,7 @@ def _is_plausible(column: pd.Series) -> bool:
         return False
     if is_label_name(name):
         return True
-    if _BOOKKEEPING & set(words(name)) or words(name)[-1:] in (["id"], ["uid"]):
+    if _BOOKKEEPING & set(words(name)) or words(name)[-1:] in (["id"], ["uid"], ["no"], ["nr"]):
         return False
     if as_flags(column) is not None:
         return not _marks_a_split(name)
@@ -199,7 +200,7 @@ def _targets(typed: pd.Series, splits: pd.Series) -> pd.Series:
     """One spelling for each value, lists as JSON, and -1 missing where it stands for no label."""
     labels = categories(typed)
     values = set(labels.dropna().unique().tolist())
-    if "-1" in values and all(value.isdigit() for value in values - {"-1"}):
+    if "-1" in values and all(value.isdigit() or value[0].isalpha() for value in values - {"-1"}):
         marked = labels == "-1"
         fills_a_split = splits.notna().any() and not set(splits[marked]) & set(splits[~marked])
         if fills_a_split or values - {"-1", "0", "1"}:

@@ -10,15 +10,16 @@ import pandas as pd
 
 from replens.core.cells import in_one_case
 from replens.core.errors import InputError, listing
-from replens.datasets.groups import source_rank
+from replens.datasets.groups import source_name
 from replens.datasets.labels import FOLDER_COLUMN
 from replens.datasets.names import plain, says_images, says_storage, vocabulary, words
 from replens.datasets.splits import one_for_each_split, split_in, standard_split
-from replens.datasets.tree import Tree, printable
+from replens.datasets.tree import Tree, printable, stem
 
-_UNLABELLED = vocabulary("unlabeled unlabelled nolabel nolabels")
-_DUMMIES = _UNLABELLED | vocabulary("unknown unk unsorted unclassified dummy none noclass")
+_UNLABELLED = vocabulary("unlabeled unlabelled")
+_DUMMIES = _UNLABELLED | vocabulary("unknown unk unsorted unclassified dummy none noclass nolabel nolabels")
 _DATE = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}")
+Leaf = tuple[str | None, tuple[str, ...], list[str]]
 
 
 @dataclass
@@ -43,7 +44,7 @@ def read_levels(tree: Tree) -> Levels:
     sizes = np.array([len(files) for _, _, files in leaves])
     if splits.nunique() < 2:
         splits[:] = None
-    chosen, candidates = _class_level(folders[splits.notna() | splits.isna().all()])
+    chosen, candidates = _class_level(folders[splits.notna() | splits.isna().all()], _is_images_a_class(leaves))
     levels = Levels([file for _, _, files in leaves for file in files], pd.DataFrame(), candidates=candidates)
     labels = pd.Series(None, folders.index, object)
     if chosen:
@@ -58,16 +59,14 @@ def read_levels(tree: Tree) -> Levels:
             levels.notes.append(f"Other levels of folders are columns for --label and --group: {listing(others)}.")
     table = folders.assign(split=splits, label=labels)
     for name in names:
-        source = _source_name(folders[name])
+        source = None if folders[name].hasnans else source_name(folders[name].unique())
         if source:
             table[source] = folders[name]
     levels.table = table.astype(str).where(table.notna()).take(np.repeat(folders.index, sizes)).reset_index(drop=True)
     return levels
 
 
-def _leaves(
-    tree: Tree, split: str | None, levels: tuple[str, ...], classes: set[str]
-) -> Iterator[tuple[str | None, tuple[str, ...], list[str]]]:
+def _leaves(tree: Tree, split: str | None, levels: tuple[str, ...], classes: set[str]) -> Iterator[Leaf]:
     """Each folder's split, levels and images. Split folders and those that only wrap another are no levels."""
     if tree.files:
         yield split, levels, tree.files
@@ -118,12 +117,23 @@ def _split_folders(tree: Tree, is_top: bool) -> dict[str, str]:
     return {}
 
 
-def _class_level(folders: pd.DataFrame) -> tuple[str | None, tuple[str, ...]]:
+def _is_images_a_class(leaves: list[Leaf]) -> bool:
+    """Whether `images/` is one of several like folders, or of two that share no names, as it would with thumbnails."""
+    own = [file for _, levels, files in leaves if levels and says_images(levels[-1]) for file in files]
+    if not own:
+        return False
+    beside = [(levels[-1], files) for _, levels, files in leaves if levels and not says_storage(levels[-1])]
+    others = [file for _, files in beside for file in files]
+    return len(own) <= 2 * len(others) and (len(dict(beside)) > 1 or set(map(stem, own)).isdisjoint(map(stem, others)))
+
+
+def _class_level(folders: pd.DataFrame, is_images_a_class: bool) -> tuple[str | None, tuple[str, ...]]:
     """The highest level that names classes; or None, and the levels among which the user must choose."""
     names = [name for name in folders if folders[name].notna().any()]
     for name, below in zip(names, [*names[1:], None], strict=False):
         values = folders[name].dropna().unique().tolist()
-        if any(map(says_images, values)) or (all(map(says_storage, values)) and are_numbered(values)):
+        holds_images = any(map(says_images, values)) and not (is_images_a_class and below is None)
+        if holds_images or (all(map(says_storage, values)) and are_numbered(values)):
             continue
         if below is None or folders[below].isna().any():
             return name, ()
@@ -132,7 +142,7 @@ def _class_level(folders: pd.DataFrame) -> tuple[str | None, tuple[str, ...]]:
             continue
         inner = pairs[below].unique().tolist()
         is_shared = 1 < len(inner) <= len(pairs) / 1.5 and not all(map(_DATE.fullmatch, inner))
-        if is_shared and (_source_name(folders[name]) or all(map(_DATE.fullmatch, values))):
+        if is_shared and (source_name(values) or all(map(_DATE.fullmatch, values))):
             continue
         if is_shared and len(values) > len(inner) and are_numbered(values):
             return None, (name, below)
@@ -151,23 +161,14 @@ def are_numbered(names: list[str]) -> bool:
     return len(stems) == 1
 
 
-def _source_name(level: pd.Series) -> str | None:
-    """`patient_id` for folders such as `patient_01` and `patient_02`."""
-    if level.hasnans:
-        return None
-    nouns = {"".join(words(name)[:1]) for name in level.unique()}
-    name = f"{nouns.pop()}_id"
-    is_source = not nouns and source_rank(name) is not None and all(re.search(r"\d", value) for value in level.unique())
-    return name if is_source else None
-
-
 def _without_dummies(labels: pd.Series, splits: pd.Series, notes: list[str]) -> pd.Series:
     """Loaders that need a class folder have led people to keep unlabelled images in the likes of `test/unknown/`."""
     dummies = {name for name in labels.dropna().unique() if plain(name) in _UNLABELLED}
     trained = set(labels[splits == "train"].dropna())
     for split in ("val", "test") if trained else ():
         classes = set(labels[splits == split].dropna())
-        dummies |= {name for name in classes - trained if plain(name) in _DUMMIES or len(classes) == 1}
+        are_all = len(classes) == 1 or (classes.isdisjoint(trained) and all(map(says_storage, classes)))
+        dummies |= {name for name in classes - trained if are_all or plain(name) in _DUMMIES}
     if dummies:
         notes.append(f"The images in {listing(f'{name}/' for name in sorted(dummies))} are unlabelled: it is no class.")
     return labels.mask(labels.isin(dummies))

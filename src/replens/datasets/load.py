@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,11 +19,11 @@ from replens.core.registry import Entry
 from replens.datasets.archives import fetch
 from replens.datasets.groups import with_group
 from replens.datasets.labels import with_evident_label, with_labels
-from replens.datasets.manifest import from_frame, images_listed, is_table
+from replens.datasets.manifest import from_frame
 from replens.datasets.objects import from_arrays, from_image_frame, from_items, from_splits, holds_images
 from replens.datasets.pixels import settle_pixels
 from replens.datasets.recognise import layout_of, locate
-from replens.datasets.splits import ignoring_splits
+from replens.datasets.splits import images_only
 from replens.datasets.tree import subfolders
 
 Options = dict[str, Any]
@@ -85,16 +86,9 @@ def load_images(
     **options: Any,
 ) -> Dataset:
     """The images that `load_dataset` would read, for work that needs no labels: no label, split or group is checked."""
-    path = _absolute(data, None) if isinstance(data, str | Path) else None
-    if path is not None and path.is_file() and is_table(path):
-        _check_options(images_listed, 1, options, "manifest")
-        dataset = replace(images_listed(path, **_with_root(options, path, None)), name=path.stem)
-    elif isinstance(data, pd.DataFrame) and not holds_images(data, options.get("image_column")):
-        _check_options(images_listed, 1, options, "a DataFrame")
-        dataset = images_listed(data, **_with_root(options, Path.cwd(), None))
-    else:
-        with ignoring_splits():
-            dataset = _read_any(data, options, None)
+    context = copy_context()
+    context.run(images_only.set, True)
+    dataset = context.run(_read_any, data, options, None)
     return settle_pixels(dataset, bands=bands, intensity=intensity, framing=framing)
 
 
@@ -107,9 +101,7 @@ def _read_any(data: object, options: Options, base: Path | None) -> Dataset:
             _check_options(from_image_frame, 1, options, "a DataFrame of images")
             return from_image_frame(data, **options)
         _check_options(from_frame, 1, options, "a DataFrame")
-        return from_frame(
-            data, root=_absolute(options.get("root") or ".", base), image_column=options.get("image_column")
-        )
+        return from_frame(data, **options | {"root": _absolute(options.get("root") or ".", base)})
     if isinstance(data, Mapping):
         return from_splits(data, lambda part: _read_any(part, options, base))
     if options:

@@ -1,5 +1,6 @@
 """A table that lists images, with labels and any further columns."""
 
+import filecmp
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -12,11 +13,12 @@ from pandas.api.types import infer_dtype
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing, unknown_name
+from replens.datasets.groups import source_name
 from replens.datasets.images import FileImages
 from replens.datasets.masks import says_mask
 from replens.datasets.matching import FileIndex, Match, Place
-from replens.datasets.names import places, plain, shown, vocabulary
-from replens.datasets.splits import one_for_each_split, split_in
+from replens.datasets.names import places, plain, says_storage, shown, vocabulary
+from replens.datasets.splits import images_only, one_for_each_split, split_in
 from replens.datasets.spreadsheet import read_table
 from replens.datasets.table import PATH_NAMES, as_text, columns_called, make_dataset, standard_columns
 from replens.datasets.tree import TABLE_SUFFIXES, is_image, printable_ids, scan
@@ -32,7 +34,29 @@ def is_table(path: Path) -> bool:
 @registry.datasets.register("manifest", general=True, recognise=is_table)
 def manifest(path: Path, *, root: str | Path | None = None, image_column: str | None = None) -> Dataset:
     """A CSV, Excel, JSON lines or text file that lists images, with any of label, split and further columns."""
-    return _dataset(*_opened(path, root), image_column)
+    start, home = path.parent / (root or "."), ""
+    if root is None and plain(start.name) in _TABLE_FOLDERS and not scan(start).all_files():
+        start, home = start.parent, f"{start.name}/"
+    place = Place(FileIndex(start), home, split_in(path.stem))
+    frame = read_table(path, place.names_a_file)
+    dataset = _dataset(frame, place, image_column)
+    is_bare_list = frame.shape[1] == 1 and path.suffix.lower() in (".txt", ".lst")
+    return _labelled_by_folders(dataset) if is_bare_list else dataset
+
+
+def _labelled_by_folders(dataset: Dataset) -> Dataset:
+    """A list of paths has its classes in their folders. Those that all share, and the splits, say nothing of them."""
+    folders = dataset.table["id"].str.rpartition("/")[0]
+    levels = {folder: folder.split("/") for folder in folders.unique()}
+    shared = set.intersection(*map(set, levels.values()))
+    has_splits = dataset.table["split"].notna().any()
+    classes = {}
+    for folder, names in levels.items():
+        kept = [name for name in names if not (name in shared or says_storage(name) or (has_splits and split_in(name)))]
+        classes[folder] = "/".join(kept) or None
+    if len(set(classes.values()) - {None}) < 2:
+        return dataset
+    return replace(dataset, table=dataset.table.assign(label=folders.map(classes)), label_source="the folder names")
 
 
 def from_frame(frame: pd.DataFrame, *, root: str | Path = ".", image_column: str | None = None) -> Dataset:
@@ -40,60 +64,27 @@ def from_frame(frame: pd.DataFrame, *, root: str | Path = ".", image_column: str
     return _dataset(frame, Place(FileIndex(Path(root).expanduser().absolute())), image_column)
 
 
-def images_listed(table: Path | pd.DataFrame, *, root: Path | None = None, image_column: str | None = None) -> Dataset:
-    """Each image that a table lists, once, whatever its other columns hold."""
-    frame, place = _opened(table, root) if isinstance(table, Path) else (table, Place(FileIndex(root or Path.cwd())))
-    frame = frame.loc[:, ~frame.columns.duplicated()].rename(columns=str).rename(columns={"id": "original_id"})
-    column = _image_column(frame, place, image_column)
-    rows, names, missing = join(frame[frame[column].notna()], column, place)
-    if not names:
-        raise _none_on_disk(place, missing)
-    is_first = ~rows["id"].duplicated().to_numpy()
-    images = FileImages(place.files.root, list(compress(names, is_first)))
-    return make_dataset(rows[["id"]][is_first], images, missing=missing)
-
-
-def _opened(path: Path, root: str | Path | None) -> tuple[pd.DataFrame, Place]:
-    start, home = path.parent / (root or "."), ""
-    if root is None and plain(start.name) in _TABLE_FOLDERS and not scan(start).all_files():
-        start, home = start.parent, f"{start.name}/"
-    place = Place(FileIndex(start), home, split_in(path.stem))
-    return read_table(path, place.names_a_file), place
-
-
 def _dataset(frame: pd.DataFrame, place: Place, image_column: str | None) -> Dataset:
-    frame = standard_columns(frame)
-    place = replace(place, split=None) if "split" in frame else place
-    column = _image_column(frame, place, image_column)
-    rows, names, missing = join(frame, column, place)
-    rows, names = once_each(rows, names, column)
-    if not names:
-        raise _none_on_disk(place, missing)
-    notes = []
-    splits = None if "split" in rows else _splits_of_folders(names)
-    if splits:
-        rows = rows.assign(split=splits)
-        notes.append("The split is that of the folders in which the images lie.")
-    return make_dataset(rows, FileImages(place.files.root, names), missing=missing, notes=notes)
-
-
-def _image_column(frame: pd.DataFrame, place: Place, named: str | None) -> str:
     if not len(frame):
         raise InputError("The manifest lists no images. Expected a header, then one row for each image.")
-    column = find_image_column(frame, place, named)
+    frame = standard_columns(frame.loc[:, ~frame.columns.duplicated()] if images_only.get() else frame)
+    place = replace(place, split=None) if "split" in frame else place
+    column = find_image_column(frame, place, image_column)
     if column is None:
         raise InputError(
             f"None of the columns {listing(map(shown, frame.columns), 10)} names images under {place.files.root}. Give "
             "their folder with --root (root=), or their column with --image-column (image_column=)."
         )
-    return column
-
-
-def _none_on_disk(place: Place, missing: list[str]) -> InputError:
-    return InputError(
-        f"None of the {len(missing):,} listed images is on disk: the first should be {place.files.root / missing[0]}. "
-        "Give the folder that holds them with --root (root=)."
-    )
+    rows, names, missing = join(frame, column, place)
+    if not names:
+        raise InputError(
+            f"None of the {len(missing):,} listed images is on disk: the first should be "
+            f"{place.files.root / missing[0]}. Give the folder that holds them with --root (root=)."
+        )
+    added = {name: values for name, values in _columns_of_folders(names).items() if name not in rows}
+    notes = ["The split is that of the folders in which the images lie."] if "split" in added else []
+    rows = rows.assign(**added)
+    return make_dataset(rows, FileImages(place.files.root, names), missing=missing, notes=notes)
 
 
 def find_image_column(frame: pd.DataFrame, place: Place, named: str | None) -> str | None:
@@ -134,7 +125,8 @@ def columns_named(frame: pd.DataFrame, name: str) -> list[str]:
 
 
 def join(frame: pd.DataFrame, column: str, place: Place) -> tuple[pd.DataFrame, list[str], list[str]]:
-    """The rows whose image is on disk, with their `id`; the file of each, and the cells that name no file."""
+    """One row for each image that is on disk, with its `id`; the file of each, and the cells that name no file."""
+    frame = frame[frame[column].notna()] if images_only.get() else frame
     cells = as_text(frame[column])
     if cells.hasnans:
         raise InputError(f"The table has no {shown(column)} on {places(cells.isna())}. Fill it in, or delete the row.")
@@ -143,51 +135,54 @@ def join(frame: pd.DataFrame, column: str, place: Place) -> tuple[pd.DataFrame, 
     if infer_dtype(matches, skipna=False) != "string":
         if tuple in set(map(type, matches)):
             rows = frame.astype(str).to_numpy().tolist()
-            matches = [_settled(match, row, cell) for match, row, cell in zip(matches, rows, cells, strict=True)]
+            matches = [_settled(*each, place.files.root) for each in zip(matches, rows, cells, strict=True)]
         is_found = np.array([match is not None for match in matches], bool)
         frame, missing = frame[is_found], [cell.replace("\\", "/") for cell in cells[~is_found]]
         matches = list(filter(None, matches))
     names = cast(list[str], matches)
-    return frame.assign(id=printable_ids(names)), names, missing
-
-
-def once_each(frame: pd.DataFrame, names: list[str], column: str) -> tuple[pd.DataFrame, list[str]]:
-    """Joined rows without those that repeat another. Two different rows for one image are refused."""
+    frame = (frame[[column]] if images_only.get() else frame).assign(id=printable_ids(names))
     if len(set(names)) < len(names):
         is_new = ~frame.drop(columns=column).astype(str).duplicated().to_numpy()
         frame, names = frame[is_new], list(compress(names, is_new))
         if not frame["id"].is_unique:
             repeated = listing(frame["id"][frame["id"].duplicated()].unique())
             raise InputError(f"Some images are listed more than once: {repeated}. Keep one row for each image.")
-    return frame, names
+    return frame, names, missing
 
 
-def _settled(match: Match, row: list[str], cell: str) -> Match:
-    """Of several files with one name, the one in folders that the row's other cells name, such as its class."""
+def _settled(match: Match, row: list[str], cell: str, root: Path) -> Match:
+    """Of several files with one name, the one in folders that the row's other cells name, such as its class.
+
+    Downloads sometimes hold a folder twice, and then either copy will do.
+    """
     if not isinstance(match, tuple):
         return match
     values = {plain(str(value)) for value in row if value != cell}
     scores = []
     for file in match:
         scores.append(sum(plain(folder) in values or split_in(folder) in values for folder in file.split("/")[:-1]))
-    if scores.count(max(scores)) > 1:
+    first, *others = (file for file, score in zip(match, scores, strict=True) if score == max(scores))
+    if not all(filecmp.cmp(root / first, root / other, shallow=False) for other in others):
         raise InputError(
             f"{cell!r} could be any of {listing(match, 3)}. Give the folder of the images to use with --root (root=), "
             "or put fuller paths in the table."
         )
-    return match[scores.index(max(scores))]
+    return first
 
 
-def _splits_of_folders(paths: list[str]) -> list[str] | None:
-    """Each file's split, if every one lies in a split folder below the folder that they share."""
-    if not any(map(split_in, paths[0].split("/")[:-1])):
-        return None
+def _columns_of_folders(paths: list[str]) -> dict[str, list[str]]:
+    """Each file's split and its source, such as a patient, where one level of folders gives them for every file."""
+    if not any(split_in(name) or source_name([name]) for name in paths[0].split("/")[:-1]):
+        return {}
     folders = [path.rpartition("/")[0] for path in paths]
     distinct = list(dict.fromkeys(folders))
+    columns: dict[str, list[str]] = {}
     for level in zip(*(folder.split("/") for folder in distinct), strict=False):
-        if all(map(split_in, level)) and len(set(map(split_in, level))) > 1:
-            splits = one_for_each_split(set(level), "folders")
-            if set(splits) == set(level):
-                by_folder = {folder: splits[name] for folder, name in zip(distinct, level, strict=True)}
-                return [by_folder[folder] for folder in folders]
-    return None
+        names = set(level)
+        column, meanings = source_name(names), {name: name for name in names}
+        if all(map(split_in, names)) and len(set(map(split_in, names))) > 1:
+            column, meanings = "split", one_for_each_split(names, "folders")
+        if column and column not in columns and len(meanings) == len(names) > 1:
+            by_folder = {folder: meanings[name] for folder, name in zip(distinct, level, strict=True)}
+            columns[column] = [by_folder[folder] for folder in folders]
+    return columns

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from replens.datasets.names import says_images, says_storage, vocabulary, words
+from replens.datasets.names import may_hold_labels, says_images, says_storage, vocabulary, words
 from replens.datasets.splits import split_in
 from replens.datasets.tree import Contents, Tree, stem
 
@@ -26,18 +26,19 @@ def says_mask(name: str) -> bool:
 
 def remove_masks(contents: Contents, root: Path) -> list[str]:
     """Take the masks out of a tree, and return them. A class called `mask` stays, and so does one of line drawings."""
-    return _remove(contents, root, may_be_classes=not contents.tables)
+    return _remove(contents, root, may_be_classes=not any(map(may_hold_labels, contents.tables)))
 
 
 def _remove(tree: Tree, root: Path, may_be_classes: bool) -> list[str]:
-    masks = _named_masks(tree.files) | _unnamed_masks(tree.files, root)
+    masks = _named_masks(tree.files, root) | _unnamed_masks(tree.files, root)
     if masks:
         tree.files = [file for file in tree.files if file not in masks]
     removed = sorted(masks)
     is_a_pair = len(tree.folders) + bool(tree.files) == 2 and not may_be_classes
     are_suspect = is_a_pair or any(map(says_images, tree.folders)) or len(tree.files) > _SAMPLE
-    for name in list(tree.folders):
-        if (are_suspect or says_mask(name)) and _is_mask_folder(name, tree, root):
+    for name, folder in list(tree.folders.items()):
+        may_mirror = bool(folder.folders) and any(map(_holds_the_images, tree.folders))
+        if (are_suspect or may_mirror or says_mask(name)) and _is_mask_folder(name, tree, root):
             removed += tree.folders.pop(name).all_files()
     for name, folder in tree.folders.items():
         is_above_classes = len(tree.folders) == 1 or split_in(name) is not None
@@ -55,14 +56,16 @@ def _key(file: str) -> str:
     return re.sub(r"[\W_]+", " ", _MARKER.sub("", stem(file).lower())).strip()
 
 
-def _named_masks(files: list[str]) -> set[str]:
-    """Files such as `12_mask.png` and `12_mask_2.png` beside `12.png`."""
+def _named_masks(files: list[str], root: Path) -> set[str]:
+    """Files such as `12_mask.png` and `12_mask_2.png` beside `12.png`, or flat ones so named beside any others."""
     folder = files[0][: files[0].rfind("/") + 1] if files else ""
     letters = os.fsencode("".join(files).replace(folder, "")).translate(None, b"0123456789_-.").lower()
     if not any(mark in letters for mark in _MARKS):
         return set()
     marked = {file for file in files if says_mask(stem(file))}
     images = {_key(file) for file in files if file not in marked}
+    if 0 < len(images) <= 2 * len(marked) and _flat_size(root / min(marked)):
+        return marked
     return {file for file in marked if _key(file) in images or _key(file).rpartition(" ")[0] in images - {""}}
 
 
@@ -84,20 +87,22 @@ def _unnamed_masks(files: list[str], root: Path) -> set[str]:
 
 
 def _is_mask_folder(name: str, parent: Tree, root: Path) -> bool:
-    others = Tree(parent.files, {other: tree for other, tree in parent.folders.items() if other != name})
+    """Whether most files have a twin among the images nearby, and the folder's name or their pixels say mask."""
     folder, is_named = parent.folders[name], says_mask(name)
-    if is_named and any(map(_holds_the_images, others.folders)):
-        return True
-    first = next(tree.files[0] for tree in folder.walk() if tree.files)
-    if not is_named and not _flat_size(root / first):
+    is_flat = _flat_size(root / next(tree.files[0] for tree in folder.walk() if tree.files)) is not None
+    if not is_named and not is_flat:
         return False
-    images = {_key(file): file for file in others.all_files()}
+    nearby = {other: tree for other, tree in parent.folders.items() if other != name and not says_mask(other)}
+    is_beside_images = any(map(_holds_the_images, nearby))
+    images = {_key(file): file for file in Tree(parent.files, nearby).all_files()}
     files = folder.all_files()
     twins = [(file, images[_key(file)]) for file in files if _key(file) in images]
     if len(twins) <= len(files) / 2:
-        return is_named and len(parent.files) >= len(files) and _flat_size(root / first) is not None
-    has_twin_split = split_in(name) is not None and split_in(name) in map(split_in, others.folders)
-    if is_named and (has_twin_split or twins[0][1] in parent.files):
+        is_one_of_two = is_beside_images and len(nearby) == 1
+        return is_named and (is_one_of_two or (is_flat and (is_beside_images or len(parent.files) >= len(files))))
+    has_twin_split = split_in(name) is not None and split_in(name) in map(split_in, nearby)
+    is_named_after_one = any(words(name)[:-1] == words(other) for other in nearby) and is_flat
+    if is_named and (is_beside_images or has_twin_split or is_named_after_one or twins[0][1] in parent.files):
         return True
     return all(_describes(*pair, root) for pair in twins[:3])
 

@@ -28,9 +28,8 @@ _SIDECARS = (*TABLE_SUFFIXES, ".xml", ".xmp", ".npy", ".mat")
 class Candidates:
     """Some files, looked up by name; then by name without the suffix; then whatever the case and leading zeros."""
 
-    def __init__(self, folders: list[list[str]]) -> None:
-        self._folders = [files for files in folders if files]
-        self._files = list(chain.from_iterable(folders))
+    def __init__(self, files: list[str]) -> None:
+        self._files = files
 
     def find(self, names: list[str]) -> list[Match]:
         found = list(map((self._by_name if is_image(names[0]) else self._by_stem).get, names))
@@ -44,21 +43,16 @@ class Candidates:
         return found
 
     @cached_property
-    def _stems(self) -> list[str]:
-        return _tails_of(self._folders, levels=0, has_suffix=False)
-
-    @cached_property
     def _by_name(self) -> dict[str, Match]:
-        return self._keyed(_tails_of(self._folders, levels=0, has_suffix=True))
+        return self._keyed([file.rpartition("/")[2] for file in self._files])
 
     @cached_property
     def _by_stem(self) -> dict[str, Match]:
-        return self._keyed(self._stems)
+        return self._keyed(list(map(stem, self._files)))
 
     @cached_property
     def _by_loose(self) -> dict[str, Match]:
-        keys = _loose(self._stems)
-        return self._by_stem if keys == self._stems else self._keyed(keys)
+        return self._keyed(_loose(list(map(stem, self._files))))
 
     def _keyed(self, keys: list[str]) -> dict[str, Match]:
         keyed: dict[str, Match] = dict(zip(keys, self._files, strict=True))
@@ -83,9 +77,12 @@ class FileIndex:
     def find(self, cells: list[str], home: str = "", split: str | None = None) -> list[Match]:
         """The file that each cell names, for a table that lies in the folder `home` and describes `split`."""
         with suppress(UnicodeEncodeError):  # a file name that is not text
-            unique = self._find_unique(cells, home) if cells else None
+            unique = self._find_unique(cells, home, split) if cells else None
             if unique:
                 return unique
+        return self._search(cells, home, split)
+
+    def _search(self, cells: list[str], home: str, split: str | None) -> list[Match]:
         folders, names = [], defaultdict(list)
         for cell in cells:
             folder, _, name = cell.replace("\\", "/").rpartition("/")
@@ -95,8 +92,8 @@ class FileIndex:
         in_turn = {folder: iter(matches) for folder, matches in found.items()}
         return [next(in_turn[folder]) for folder in folders]
 
-    def _find_unique(self, cells: list[str], home: str) -> list[Match] | None:
-        """The usual case, in one hash join: each cell is the tail of one file. Plain paths need no such search."""
+    def _find_unique(self, cells: list[str], home: str, split: str | None) -> list[Match] | None:
+        """The usual case, in one hash join: each cell is the tail of one file, or missing. Plain paths need no join."""
         first = cells[0]
         is_plain = self._tree is None and is_image(first)
         if re.match(r"[./~]|\w+:", first) or (is_plain and os.access(f"{self.root}/{home}{first}", os.F_OK)):
@@ -106,11 +103,13 @@ class FileIndex:
             self._keys[kind] = pa.array(_tails_of(list(self._folders.values()), *kind), pa.large_string())
         rows = pc.index_in(self._keys[kind], pa.array(cells, pa.large_string())).fill_null(-1).to_numpy()
         listed = np.flatnonzero(rows >= 0)
-        if (np.bincount(rows[listed], minlength=len(cells)) != 1).any():
+        counts = np.bincount(rows[listed], minlength=len(cells))
+        absent = [cells[row] for row in np.flatnonzero(counts == 0)]
+        if counts.max() > 1 or len(absent) > len(cells) / 10 or any(self._search(absent, home, split)):
             return None
-        order = np.empty(len(cells), np.intp)
+        order = np.zeros(len(cells), np.intp)
         order[rows[listed]] = listed
-        return self._paths.take(order).to_numpy(zero_copy_only=False).tolist()
+        return self._paths.take(pa.array(order, mask=counts == 0)).to_numpy(zero_copy_only=False).tolist()
 
     @cached_property
     def _paths(self) -> pa.Array:
@@ -138,7 +137,7 @@ class FileIndex:
         for scope in [*filter(None, [home, split]), ""]:
             if (tail, scope) not in self._searched:
                 folders = [path for path in self._tails.get(tail, []) if _is_in(path, scope)]
-                self._searched[tail, scope] = Candidates([self._folders[path] for path in folders])
+                self._searched[tail, scope] = Candidates([file for path in folders for file in self._folders[path]])
             yield self._searched[tail, scope], len(levels)
 
     def _from_root(self, folder: str) -> str:
@@ -153,7 +152,7 @@ class FileIndex:
                 files = self._folders.get(folder, [])
             else:
                 files = [folder + name for name in _files_in(self.root / folder)]
-            self._listed[folder] = Candidates([files])
+            self._listed[folder] = Candidates(files)
         return self._listed[folder]
 
     @cached_property

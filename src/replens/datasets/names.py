@@ -51,6 +51,17 @@ def says_storage(name: str) -> bool:
     return bool(parts) and (parts[-1] in _STORAGE_WORDS or parts[0] in _IMAGE_WORDS)
 
 
+_NOT_LABELS = vocabulary(
+    "license licence readme credits attribution copyright citation checksums sums md sha submission submissions "
+    "prediction predictions preds box boxes bbox bboxes landmarks keypoints captions urls log"
+)
+
+
+def may_hold_labels(table: str) -> bool:
+    """Whether a file's name allows that it is a table of labels, as those of licences and predictions do not."""
+    return _NOT_LABELS.isdisjoint(words(table.rpartition("/")[2]))
+
+
 _YES = vocabulary("1 1.0 true t yes y")
 _NO = vocabulary("0 0.0 false f no n")
 

@@ -12,16 +12,17 @@ from numpy.lib import format as npy
 
 from replens.core import registry
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError, listing, unknown_name
+from replens.core.errors import InputError, listing
 from replens.datasets.containers import find_files
 from replens.datasets.images import ArrayImages, ChainedImages
 from replens.datasets.names import words
 from replens.datasets.splits import one_for_each_split, split_in, standard_split
-from replens.datasets.table import make_dataset, row_ids, standard_columns
+from replens.datasets.table import image_field, make_dataset, row_ids, standard_columns
 
 MAX_NPZ_BYTES = 1 << 33
 _IMAGES = "images", "image", "imgs", "img", "x", "data"
 _LABELS = "labels", "label", "y", "targets", "target", "arr"
+_JOINED = re.compile(r"^([xXyY])(?=train|val|test)")
 _MEDMNIST = re.compile(r"[a-z]+mnist(_\d+)?")
 
 Shapes = dict[str, tuple[int, ...]]
@@ -35,31 +36,31 @@ def _files(path: Path) -> list[Path]:
 
 @registry.datasets.register("npz", general=True, recognise=lambda path: bool(_files(path)))
 def npz(path: Path, *, image_column: str | None = None) -> Dataset:
-    """A .npz file of images and labels, such as MedMNIST's `train_images`, `train_labels` and so on."""
+    """A .npz file of images and labels, such as MedMNIST's `train_images` and so on; or one file for each split."""
     files = _files(path)
-    if len(files) != 1:
+    if len(files) != 1 and not (files and all(standard_split(file.stem) for file in files)):
         raise InputError(f"Name one .npz file of images. {path} holds: {listing(f.name for f in files) or 'none'}.")
-    file, shapes = files[0], _shapes(files[0])
-    keys = _chosen_arrays(file, shapes, image_column)
-    splits = one_for_each_split(keys, "arrays") or dict.fromkeys(keys[:1], "")
-    tables, parts = [], []
-    with np.load(file, allow_pickle=False) as arrays:
-        for key, split in splits.items():
-            count = shapes[key][0]
-            beside = [other for other in shapes if shapes[other][:1] == (count,) and len(shapes[other]) <= 2]
-            own = [other for other in beside if (split_in(other) or "") == split]
-            table = _table({_field(other): arrays[other] for other in own}, count)
-            tables.append(table.assign(split=split) if split else table)
-            parts.append(ArrayImages(arrays[key]))
+    arrays = {}
+    for file in files:
+        prefix = f"{file.stem}_" if len(files) > 1 else ""
+        with np.load(file, allow_pickle=False) as opened:
+            arrays |= {prefix + _JOINED.sub(r"\1_", key): opened[key] for key in _shapes(file)}
+    shapes = {key: array.shape for key, array in arrays.items()}
+    keys = _chosen_arrays(path, shapes, image_column)
+    splits = one_for_each_split(keys, "arrays") or {keys[0]: None}
+    tables = []
+    for key, split in splits.items():
+        own = [other for other in shapes if shapes[other][:1] == shapes[key][:1] and split_in(other) == split_in(key)]
+        table = _table({_field(other): arrays[other] for other in own if len(shapes[other]) <= 2}, len(arrays[key]))
+        tables.append(table.assign(split=split) if split else table)
     table = standard_columns(pd.concat(tables, ignore_index=True))
     if "label" in table and all(isinstance(label, list) and len(label) == 1 for label in table["label"]):  # one-hot
         table["label"] = table["label"].explode()
-    ids = row_ids(split for split, part in zip(splits.values(), parts, strict=True) for _ in range(len(part)))
     unused = [key for key in _image_arrays(shapes) if key not in splits]
     return make_dataset(
-        table.assign(id=ids),
-        ChainedImages(parts, [len(part) for part in parts]),
-        official=len(splits) == 3 and bool(_MEDMNIST.fullmatch(file.stem.lower())),
+        table.assign(id=row_ids(split for key, split in splits.items() for _ in range(len(arrays[key])))),
+        ChainedImages([ArrayImages(arrays[key]) for key in splits], [len(arrays[key]) for key in splits]),
+        official=len(splits) == 3 and bool(_MEDMNIST.fullmatch(files[0].stem.lower())),
         notes=[f"The arrays {listing(map(repr, unused))} are left out."] if unused else [],
     )
 
@@ -74,10 +75,16 @@ def _shapes(file: Path) -> Shapes:
                     is_first_version = npy.read_magic(member) == (1, 0)
                     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
                     shape, _, dtype = read_header(member)
-                if not dtype.hasobject and math.prod(shape) * dtype.itemsize > item.file_size:
-                    raise ValueError(f"{item.filename} claims more than it holds")
-                shapes[item.filename.removesuffix(".npy")] = shape
+                name = item.filename.removesuffix(".npy")
+                if dtype.hasobject and _field(name) in _LABELS:
+                    raise InputError(f"{name!r} in {file} is pickled, which is never read. Save it as .astype(str).")
+                if not dtype.hasobject:
+                    if math.prod(shape) * dtype.itemsize > item.file_size:
+                        raise ValueError(f"{item.filename} claims more than it holds")
+                    shapes[name] = shape
                 total += item.file_size
+    except InputError:
+        raise
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
         raise InputError(f"{file} is not a whole .npz file ({error}). Download it again.") from error
     if total > MAX_NPZ_BYTES:
@@ -100,12 +107,8 @@ def _chosen_arrays(file: Path, shapes: Shapes, asked: str | None) -> list[str]:
         raise InputError(
             f"{file} holds no images, but {listing(shapes)}. Expected arrays of N x H x W or N x H x W x C."
         )
-    if asked is not None and _field(asked) not in fields:
-        raise unknown_name("image column", asked, fields)
-    likely = [_field(asked)] if asked else [field for field in fields if field in _IMAGES] or fields
-    if len(likely) > 1:
-        raise InputError(f"{file} holds {listing(map(repr, likely))}. Name one with --image-column (image_column=).")
-    keys = [key for key in keys if _field(key) == likely[0]]
+    chosen = image_field(file, fields, asked and _field(asked), [field for field in fields if field in _IMAGES])
+    keys = [key for key in keys if _field(key) == chosen]
     if len(shapes[keys[0]]) > 3 and min(shapes[keys[0]][1:]) == max(shapes[keys[0]][1:]) > 4:
         raise InputError(f"{file} holds volumes of {shapes[keys[0]][1:]}. Pass their slices from Python.")
     return keys

@@ -22,7 +22,7 @@ from replens.datasets.images import ArrayImages, ChainedImages, FileImages, Stor
 from replens.datasets.index import listed_files
 from replens.datasets.samples import Header, Raw, Samples
 from replens.datasets.splits import standard_split
-from replens.datasets.table import class_names, columns_called, make_dataset, standard_columns
+from replens.datasets.table import class_names, columns_called, image_field, make_dataset, standard_columns
 
 _IMAGE_KEYS = "image", "img", "pixelvalues", "pixels", "x", "input", "path"
 _REPEATED_READS = 32
@@ -83,10 +83,9 @@ def from_arrays(images: Any, labels: object) -> Dataset:
 
 
 def _image_columns(frame: pd.DataFrame) -> list[str]:
-    """The columns that hold Pillow images, arrays or files' bytes, the likeliest first."""
+    """The columns that hold Pillow images, arrays or files' bytes."""
     firsts = {str(name): column.dropna().head(1) for name, column in frame.items() if column.dtype == object}
-    columns = [name for name, first in firsts.items() if any(map(_is_image_value, first))]
-    return list(dict.fromkeys([*columns_called(columns, _IMAGE_KEYS), *columns]))
+    return [name for name, first in firsts.items() if any(map(_is_image_value, first))]
 
 
 def holds_images(frame: pd.DataFrame, image_column: str | None) -> bool:
@@ -98,9 +97,7 @@ def holds_images(frame: pd.DataFrame, image_column: str | None) -> bool:
 def from_image_frame(frame: pd.DataFrame, *, image_column: str | None = None) -> Dataset:
     """A table with the images themselves in one of its columns."""
     frame, columns = frame.rename(columns=str), _image_columns(frame)
-    if image_column is None and len(columns) > 1 and not columns_called(columns, _IMAGE_KEYS):
-        raise InputError(f"The columns {listing(map(repr, columns))} all hold images. Name one with image_column=.")
-    values = frame[image_column or columns[0]]
+    values = frame[image_field("The table", columns, image_column, columns_called(columns, _IMAGE_KEYS)[:1])]
     if values.isna().any():
         raise InputError(f"The column {values.name!r} has no image on row {listing(frame.index[values.isna()])}.")
     return from_arrays(values.tolist(), frame.drop(columns=columns))

@@ -1,8 +1,7 @@
 """Which folders, files and columns give a split."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from contextvars import ContextVar
 
 import pandas as pd
@@ -20,17 +19,8 @@ _ENDING = re.compile(r"(set|data|dataset|images|imgs|img|image|list|labels|files
 _SPLIT_COLUMNS = vocabulary("split set subset partition phase usage")
 _NUMBERED = {"0": "train", "1": "val", "2": "test"}
 _MOST_SPELLINGS = 12
-_ignored = ContextVar("splits are ignored", default=False)
-
-
-@contextmanager
-def ignoring_splits() -> Iterator[None]:
-    """Within the block, whichever layout is read, no split refuses a dataset or leaves out an image."""
-    token = _ignored.set(True)
-    try:
-        yield
-    finally:
-        _ignored.reset(token)
+images_only = ContextVar("only the images are wanted", default=False)
+"""While it is set, whichever layout is read, no split or other column refuses a dataset or leaves out an image."""
 
 
 def standard_split(name: str) -> str | None:
@@ -50,7 +40,7 @@ def one_for_each_split(names: Iterable[str], kind: str) -> dict[str, str]:
     Names that differ only in a number, such as `train_1` and `train_2`, are parts of one training split.
     """
     names = list(names)
-    if _ignored.get() and any(map(split_in, names)):
+    if images_only.get() and any(map(split_in, names)):
         splits = [split_in(name) or name for name in names]
         return {name: split if splits.count(split) == 1 else name for name, split in zip(names, splits, strict=True)}
     chosen: dict[str, str] = {}
@@ -74,14 +64,15 @@ def one_for_each_split(names: Iterable[str], kind: str) -> dict[str, str]:
 
 def splits_of(frame: pd.DataFrame) -> pd.Series | None:
     """Each row's split, from the text column that gives it under any name; None if there is none."""
-    if _ignored.get():
+    if images_only.get():
         return None
     if "split" in frame and frame["split"].notna().any():
         return _read_column(frame["split"])
-    few = [name for name in frame if name != "label" and _has_few_values(frame[name])]
+    few = [name for name in frame if plain(name) not in ("label", "class", "target") and _has_few_values(frame[name])]
     found = {name: _read_column(frame[name]) for name in few if _gives_splits(frame[name])}
     if not found:
-        return _from_flags(frame[few], has_label="label" in frame)
+        has_other_flags = any(not split_in(name) and as_flags(frame[name]) is not None for name in few)
+        return _from_flags(frame[few], has_label="label" in frame or (len(few) > 1 and not has_other_flags))
     first, *others = found.values()
     if not all(map(first.equals, others)):
         raise InputError(f"The columns {listing(map(repr, found))} give different splits. Call the one to use 'split'.")

@@ -19,7 +19,7 @@ from replens.core.cells import categories, is_number
 from replens.core.errors import InputError, listing
 from replens.datasets.decode import SUFFIXES
 from replens.datasets.labels import is_label_name
-from replens.datasets.names import plain
+from replens.datasets.names import plain, words
 from replens.datasets.splits import split_in
 from replens.datasets.table import PATH_NAMES, as_text, columns_called
 from replens.datasets.tree import is_image
@@ -110,11 +110,15 @@ def _spaced(text: str, names_file: NamesFile) -> pd.DataFrame:
         for path, line in zip(paths, lines.values(), strict=True)
     ]
     rests = [row[-1].split() for row in rows[-_FIRST_ROWS:]]
-    has_header = not is_image(rows[0][0]) and bool(columns_called(rows[0][:1], PATH_NAMES))
-    are_columns = all(is_number(rest[-1]) or split_in(rest[-1]) for rest in rests)
-    if has_header or (are_columns and len(set(map(len, rests))) == 1):
-        width = len(rows[0][-1].split()) if has_header else len(rests[0])
-        rows = [[row[0], *" ".join(row[1:]).split(maxsplit=width - 1)] for row in rows]
+    are_columns = all(is_number(rest[-1]) or split_in(rest[-1]) for rest in rests[2:] or rests)
+    widths = set(map(len, rests[2:] or rests))
+    header = next((" ".join(row).split() for row in rows[:2] if len(row) > 1 and not is_image(row[0])), [])
+    if columns_called(header[:1], PATH_NAMES):
+        widths, are_columns = {len(header) - 1}, True
+    elif paths[-1] and widths == {len(header)}:  # CelebA and R give the paths no heading
+        rows = [row if is_image(row[0]) or len(row) < 2 else ["path", " ".join(row)] for row in rows]
+    if are_columns and len(widths) == 1:
+        rows = [[row[0], *" ".join(row[1:]).split(maxsplit=max(widths) - 1)] for row in rows]
     return pd.DataFrame(dict(enumerate(zip_longest(*rows))), list(lines))
 
 
@@ -177,7 +181,8 @@ def _under_header(cells: pd.DataFrame, path: Path, names_file: NamesFile, expect
     above = rows[: _first_image(cells, names_file)]
     scores = [(_familiar(row), sum(map(bool, row))) for row in above]
     if not above or (max(scores)[0] == 0 and all(row[0].startswith("#") or is_number(row[0]) for row in above)):
-        return _headerless(cells.iloc[len(above) :].dropna(axis=1, how="all"), names_file)
+        frame = _headerless(cells.iloc[len(above) :].dropna(axis=1, how="all"), names_file)
+        return frame.rename(columns={"label": "partition"}) if "partition" in words(path.stem) else frame
     start = scores.index(max(scores))
     header, body = rows[start], cells.iloc[start + 1 :]
     width = max(i for i, name in enumerate(header) if name) + 1

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replens.core.dataset import Dataset, Images
-from replens.core.errors import InputError, listing
+from replens.core.errors import InputError, listing, unknown_name
 from replens.datasets.names import plain
 from replens.datasets.splits import splits_of
 
@@ -50,6 +50,19 @@ def columns_called(columns: Iterable[str], names: Iterable[str]) -> list[str]:
     """The columns with one of these names, in the names' order, whatever their case and punctuation."""
     spelt = {column: plain(column) for column in columns}
     return [column for name in names for column in spelt if spelt[column] == name]
+
+
+def image_field(owner: object, fields: Sequence[str], asked: str | None, likely: Sequence[str]) -> str:
+    """Of several that hold images, the one that was asked for, or else the only likely one."""
+    if asked is not None and asked not in fields:
+        raise unknown_name("image column", asked, fields)
+    rivals = [asked] if asked else likely or fields
+    if len(rivals) > 1:
+        raise InputError(
+            f"{owner} has several images a row: {listing(map(repr, rivals))}. "
+            "Name one with --image-column (image_column=)."
+        )
+    return rivals[0]
 
 
 def class_names(codes: Iterable[Hashable], names: Mapping[Any, object] | Sequence[object], first: int = 0) -> list[str]:

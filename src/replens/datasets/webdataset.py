@@ -4,7 +4,6 @@ import gzip
 import json
 import tarfile
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
@@ -16,13 +15,13 @@ import pandas as pd
 
 from replens.core import registry
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError, listing, unknown_name
+from replens.core.errors import InputError
 from replens.datasets.archives import members
 from replens.datasets.containers import find_files, shard_splits
 from replens.datasets.decode import read_header
 from replens.datasets.images import ChainedImages, Headers, spread
 from replens.datasets.packed import PackedImages
-from replens.datasets.table import columns_called, make_dataset, standard_columns
+from replens.datasets.table import columns_called, image_field, make_dataset, standard_columns
 from replens.datasets.tree import is_image
 
 MAX_TEXT_BYTES = 1 << 20
@@ -151,17 +150,9 @@ def _read_shard(file: Path) -> dict[str, _Sample]:
 def _image_field(path: Path, shards: Iterable[dict[str, _Sample]], asked: str | None) -> str:
     """The field that holds the images; "" if no sample has several, whatever their formats."""
     samples = [sample.images for shard in shards for sample in shard.values()]
-    counts = Counter(field for images in samples for field in images)
-    if not counts:
+    fields = list(dict.fromkeys(field for images in samples for field in images))
+    if not fields:
         raise InputError(f"{path} holds no images. If it is an archive of a dataset, unpack it and give the folder.")
-    if asked is not None and asked not in counts:
-        raise unknown_name("image column", asked, counts)
-    if asked or all(len(images) <= 1 for images in samples):
-        return asked or ""
-    bare = [field for field in counts if "." not in field]  # `jpg` beside `mask.png`
-    if len(bare) != 1:
-        raise InputError(
-            f"The samples of {path} have several images: {listing(map(repr, counts))}. Name one with --image-column "
-            "(image_column=). If this is no WebDataset, unpack it and give the folder."
-        )
-    return bare[0]
+    if asked is None and all(len(images) <= 1 for images in samples):
+        return ""
+    return image_field(path, fields, asked, [field for field in fields if "." not in field])  # `jpg` beside `mask.png`
