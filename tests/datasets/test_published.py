@@ -237,7 +237,9 @@ CASES = [
 
 @pytest.mark.parametrize(("expected", "files", "masks", "left_out"), CASES)
 def test_samples_labels_and_splits(tmp_path, expected, files, masks, left_out):
-    assert reading(load_dataset(build(tmp_path, [*expected, *left_out], masks, files))) == expected
+    data = load_dataset(build(tmp_path, [*expected, *left_out], masks, files))
+    assert reading(data) == expected
+    assert data.table[data.label_columns[0]].equals(data.table["label"])  # the column that is evaluated
 
 
 @pytest.mark.parametrize(

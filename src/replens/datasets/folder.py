@@ -135,6 +135,8 @@ def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: st
         whole = _completed(labels, by_folder, source) if by_folder.nunique() > 1 else labels
         also = " and the folder names" if whole.count() > labels.count() else ""
         table = table.assign(**dict(by_table.table.items())).assign(label=whole)
+        if len(by_table.label_columns) == 1:
+            table[by_table.label_columns[0]] = whole
         return replace(by_table, table=table, label_source=f"{by_table.label_source} of {source}{also}")
     return replace(dataset, table=table, label_source="", label_candidates=candidates) if candidates else dataset
 

@@ -133,8 +133,11 @@ def from_splits(data: Mapping[str, object], load: Callable[[object], Dataset]) -
         joined.missing += part.missing
         joined.unread += part.unread
         joined.notes += [note for note in part.notes if note not in joined.notes]
-        if part.label_source and not joined.label_source and all(_has_source(other) for other in parts.values()):
-            joined.label_source, joined.label_columns = part.label_source, part.label_columns
+    labelled = [part for part in parts.values() if part.label_source]
+    if labelled and all(map(_has_source, parts.values())):
+        joined.label_source = labelled[0].label_source
+        if len({part.label_columns for part in labelled}) == 1:
+            joined.label_columns = labelled[0].label_columns
     agreed = {key: value for key, value in first.decoding.items() if all(p.decoding.get(key) == value for p in others)}
     return replace(joined, decoding=agreed, framing=first.framing)
 
