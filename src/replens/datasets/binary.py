@@ -4,17 +4,13 @@ import gzip
 import math
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
 from replens.core.errors import InputError
 from replens.datasets.samples import MAX_BYTES
-
-_NORB_TYPES = {0x1E3D4C55: "u1", 0x1E3D4C54: "<i4"}
-_Stream = gzip.GzipFile | BinaryIO
 
 
 def plain_or_gzipped(folder: Path, name: str) -> Path:
@@ -24,33 +20,23 @@ def plain_or_gzipped(folder: Path, name: str) -> Path:
 
 def read_idx(path: Path, axes: int) -> np.ndarray:
     """Big-endian: two zero bytes, 8 for uint8, the number of axes, their sizes, then the data."""
-
-    def header(file: _Stream) -> tuple[str, tuple[int, ...]]:
-        magic, *shape = struct.unpack(f">{1 + axes}I", file.read(4 + 4 * axes))
-        if magic != 0x0800 + axes:
-            raise ValueError(f"it starts with {magic:#010x}, not {0x0800 + axes:#010x}")
-        return "u1", tuple(shape)
-
-    return _read(path, "IDX", header)
+    return _read(path, "IDX", f">{1 + axes}I", axes, {(0x0800 + axes,): "u1"})
 
 
 def read_norb(path: Path, axes: int) -> np.ndarray:
     """Little-endian: the type, the number of axes, at least three sizes, then the data."""
-
-    def header(file: _Stream) -> tuple[str, tuple[int, ...]]:
-        words = 2 + max(3, axes)
-        magic, claimed, *shape = struct.unpack(f"<{words}I", file.read(4 * words))
-        if magic not in _NORB_TYPES or claimed != axes:
-            raise ValueError(f"it has type {magic:#010x} and {claimed} axes, not bytes or integers on {axes}")
-        return _NORB_TYPES[magic], tuple(shape[:axes])
-
-    return _read(path, "NORB", header)
+    header = f"<{2 + axes}I{4 * max(0, 3 - axes)}x"
+    return _read(path, "NORB", header, axes, {(0x1E3D4C55, axes): "u1", (0x1E3D4C54, axes): "<i4"})
 
 
-def _read(path: Path, kind: str, header: Callable[[_Stream], tuple[str, tuple[int, ...]]]) -> np.ndarray:
+def _read(path: Path, kind: str, header: str, axes: int, types: Mapping[tuple[int, ...], str]) -> np.ndarray:
+    """`header` is a `struct` format that ends in the shape, and `types` gives the meaning of each allowed start."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            dtype, shape = header(file)
+            numbers = struct.unpack(header, file.read(struct.calcsize(header)))
+            dtype, shape = types.get(numbers[:-axes]), numbers[-axes:]
+            if dtype is None:
+                raise ValueError(f"it starts with {numbers[:-axes]}, which is no known type on {axes} axes")
             size = math.prod(shape) * np.dtype(dtype).itemsize
             if not 0 < size <= MAX_BYTES:
                 raise ValueError(f"its header claims {size:,} bytes, and the limit is 1 to {MAX_BYTES:,}")

@@ -27,9 +27,6 @@ _SUSPECTS = 512
 class ImageChangedError(ReplensError):
     """An image is no longer the one that its content key was made from."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-
     def __str__(self) -> str:
         return f"{self.args[0]} changed while it was in use. Load the dataset again once nothing is writing to it."
 

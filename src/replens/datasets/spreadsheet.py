@@ -52,7 +52,7 @@ def read_table(path: Path, names_file: NamesFile) -> pd.DataFrame:
     if not lines:
         return pd.DataFrame()
     separator = _separator(lines)
-    cells = _delimited(path, text, separator, lines) if separator else _spaced(text, names_file)
+    cells = _delimited(path, text, separator, lines[0]) if separator else _spaced(text, names_file)
     return _under_header(cells, path, names_file, expects_commas=separator == ";")
 
 
@@ -70,32 +70,24 @@ def _separator(lines: list[str]) -> str | None:
     return best if headings or divided >= len(lines) / 2 else None
 
 
-def _delimited(path: Path, text: str, separator: str, first_lines: list[str]) -> pd.DataFrame:
-    def parse(width: int) -> pd.DataFrame:
-        layout = {"sep": separator, "names": range(width), "skipinitialspace": True, "skip_blank_lines": False}
-        return pd.read_csv(StringIO(text), header=None, dtype=str, na_filter=False, **layout)
-
-    width = max(line.count(separator) for line in first_lines) + 1
-    if '"' not in text:  # Arrow is several times as fast, but takes only even rows and is lax about quotes
+def _delimited(path: Path, text: str, separator: str, first_line: str) -> pd.DataFrame:
+    """Arrow is many times as fast as `csv`, but takes only even rows with well-formed quotes."""
+    are_quotes_paired = text.count('"') % 2 == 0
+    if are_quotes_paired and f'{separator} "' not in text:
         with suppress(pa.ArrowInvalid):
-            types = dict.fromkeys(map(str, range(width)), pa.string())
+            types = dict.fromkeys(map(str, range(first_line.count(separator) + 1)), pa.string())
             table = arrow_csv.read_csv(
                 pa.py_buffer(text.encode()),
                 arrow_csv.ReadOptions(column_names=list(types)),
-                arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, newlines_in_values='"' in text),
                 arrow_csv.ConvertOptions(column_types=types),
             )
-            return table.to_pandas().set_axis(range(width), axis=1)
+            return table.to_pandas().rename(columns=int)
+    reader = csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True, strict=not are_quotes_paired)
     try:
-        return parse(width)
-    except pd.errors.ParserError:  # a later row is longer, or a quote is never closed
-        reader = csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-        try:
-            return parse(max(map(len, reader)))
-        except csv.Error as error:
-            raise InputError(
-                f"{path} is not valid CSV on line {reader.line_num}: {error}. Check its quotes."
-            ) from error
+        return pd.DataFrame(dict(enumerate(zip_longest(*reader, fillvalue=""))))
+    except csv.Error as error:
+        raise InputError(f"{path} is not valid CSV on line {reader.line_num}: {error}. Check its quotes.") from error
 
 
 def _spaced(text: str, names_file: NamesFile) -> pd.DataFrame:
