@@ -235,6 +235,13 @@ def test_numbers_in_any_style(load, separator, typed, meant):
     assert (list(data.table["label"]), data.missing) == (meant, [])
 
 
+def test_images_alone_leave_later_reading_strict(load, tmp_path):
+    (tmp_path / "m.csv").write_text("path,split\nimg/0.png,fold3\n")
+    assert len(load_images(tmp_path / "m.csv")) == 1
+    with pytest.raises(InputError, match="fold3"):
+        load_dataset(tmp_path / "m.csv")
+
+
 def test_images_alone_are_read_whatever_the_other_columns_hold(load, tmp_path):
     (tmp_path / "m.csv").write_text("id,label,split,patient\n0,a,fold3,p\n0,b,,\n,c,,\n1,a,train,p\n")
     for data in load_images(tmp_path / "m.csv"), load_images(pd.read_csv(tmp_path / "m.csv"), root=tmp_path):

@@ -51,14 +51,14 @@ def folder(
     if tables or image_column:
         beside = contents if top == path else scan(path)
         found = read_tables(path, beside, FileIndex(top, contents), image_column)
-    source = listing((each.name for each in found), 3)
+    source = listing((each.name for each in found if each.rows.shape[1]), 3)
     if image_column and not found:
         raise InputError(f"No table in {path} has a column {image_column!r} that names its images.")
     table, listed = levels.table.assign(id=printable_ids(levels.files)), pd.DataFrame()
     if found:
         listed = combine(found, table["id"], has_split_folders=table["split"].notna().any())
         table = _side_by_side(table, listed)
-        notes.append(f"The images are joined to {source}.")
+        notes.append(f"The images are joined to {listing((each.name for each in found), 3)}.")
     elif table.columns.tolist() == [FOLDER_COLUMN, "split", "label", "id"] and levels.label_source:
         table = table.drop(columns=FOLDER_COLUMN)
     names = levels.files

@@ -40,14 +40,14 @@ def npz(path: Path, *, image_column: str | None = None) -> Dataset:
     files = _files(path)
     if len(files) != 1 and not (files and all(standard_split(file.stem) for file in files)):
         raise InputError(f"Name one .npz file of images. {path} holds: {listing(f.name for f in files) or 'none'}.")
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for file in files:
         prefix = f"{file.stem}_" if len(files) > 1 else ""
         with np.load(file, allow_pickle=False) as opened:
             arrays |= {prefix + _JOINED.sub(r"\1_", key): opened[key] for key in _shapes(file)}
     shapes = {key: array.shape for key, array in arrays.items()}
     keys = _chosen_arrays(path, shapes, image_column)
-    splits = one_for_each_split(keys, "arrays") or {keys[0]: None}
+    splits = one_for_each_split(keys, "arrays") or {keys[0]: ""}
     tables = []
     for key, split in splits.items():
         own = [other for other in shapes if shapes[other][:1] == shapes[key][:1] and split_in(other) == split_in(key)]
