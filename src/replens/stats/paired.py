@@ -11,13 +11,14 @@ _TINY = 1e-9
 
 
 def sign_flip(
-    sums: np.ndarray, inflation: np.ndarray | float = 1.0, extra_variance: np.ndarray | float = 0.0
+    sums: np.ndarray, inflation: np.ndarray | float = 1.0, extra_variance: np.ndarray | float = 0.0, mid_p: bool = False
 ) -> np.ndarray:
     """For each row, the chance that random signs on its entries give a total as far from 0 as its own.
 
     The total is first shrunk by the noise that flips cannot see: a factor on its variance, and a further term. The
     answer is exact for entries of one size (McNemar's test) and for few entries. Otherwise it is the normal tail,
-    which is heavier than the true one where decisions are made.
+    which is heavier than the true one where decisions are made. `mid_p` counts the observed total only half, which
+    takes McNemar's test on many entries from about 4% up to its stated 5%.
     """
     sizes = np.abs(sums)
     counts, largest = np.count_nonzero(sizes > _TINY, axis=1), sizes.max(1)
@@ -29,7 +30,9 @@ def sign_flip(
     rows = undecided & alike & (counts > 0)
     if rows.any():
         wins = (counts[rows] + totals[rows] / largest[rows]) / 2
-        p[rows] = 2 * betainc(wins, counts[rows] - wins + 1, 0.5)
+        losses = counts[rows] - wins
+        at_least, more = betainc(wins, losses + 1, 0.5), betainc(wins + 1, losses.clip(_TINY), 0.5)
+        p[rows] = at_least + np.where(mid_p & (counts[rows] > _MOST_ENUMERATED), more, at_least)
     rows = undecided & ~alike & (counts > _MOST_ENUMERATED)
     if rows.any():
         step = np.min(sizes[rows], axis=1, where=sizes[rows] > _TINY, initial=1.0)  # the continuity correction

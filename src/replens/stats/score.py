@@ -155,12 +155,12 @@ class Score:
         spread += 2 * (self.scale * (self.shares @ self.shares)) ** 2
         return float(np.sqrt(self._joint_inflation(other) * spread + self.seed_variance + other.seed_variance)), freedom
 
-    def p_values(self, others: "list[Score]") -> np.ndarray:
+    def p_values(self, others: "list[Score]", mid_p: bool = False) -> np.ndarray:
         """Against each of `others`, the two-sided p-value of flipping the sign of each unit's difference."""
         gaps = np.stack([self.totals - other.totals for other in others]) / self.scale
         inflations = np.array([self._joint_inflation(other) for other in others])
         seeds = np.array([self.seed_variance + other.seed_variance for other in others])
-        return sign_flip(gaps, inflations, seeds * (len(self.influence) / self.scale) ** 2)
+        return sign_flip(gaps, inflations, seeds * (len(self.influence) / self.scale) ** 2, mid_p)
 
     def minus(self, other: "Score") -> Difference:
         """This score less another on the same images, in the metric's units."""
