@@ -73,7 +73,7 @@ def reading(trial: Trial) -> dict[str, str]:
         if len(untrained):
             lines["split"] += f"; only the test images have {listing(target.names[code] for code in untrained)}"
     if dataset.group:
-        lines["groups"] = f"{dataset.column(dataset.group).nunique():,}, by {dataset.group!r}"
+        lines["groups"] = f"{dataset.column(dataset.group)[target.known].nunique():,}, by {dataset.group!r}"
     else:
         lines["groups"] = "none; copies stay together"
     return lines

@@ -124,7 +124,10 @@ class DatasetSpec(SourceSpec):
     def anchored(self, base: Path) -> Self:
         """With its folders made absolute, so that a study saved elsewhere still finds them."""
         folders = {"root": self.root, "imagenet_c": self.imagenet_c}
-        return self.model_copy(update={key: base / path.expanduser() for key, path in folders.items() if path})
+        absolute = {key: base / path.expanduser() for key, path in folders.items() if path}
+        if self.root and not absolute["root"].is_dir():
+            del absolute["root"]  # it may lie beside the table, where the loader looks next
+        return self.model_copy(update=absolute)
 
     @model_validator(mode="after")
     def _is_complete(self) -> "DatasetSpec":
