@@ -68,8 +68,9 @@ def test_a_model_that_cannot_be_fetched_fails_at_the_first_request(status, tmp_p
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
         for name in ("resnet18.a1_in1k", "hf:facebook/dinov2-small"):
             assert not is_downloaded(name)
-            with pytest.raises(DownloadError, match=name.removeprefix("hf:")):
+            with pytest.raises(DownloadError, match=name.removeprefix("hf:")) as caught:
                 _ = load_model(name).card
+            assert ("accept its terms at https://huggingface.co/" in str(caught.value)) == (status == 403)
         server.shutdown()
     assert len(requests) == 2
 

@@ -251,7 +251,7 @@ def test_scripted_and_weight_normed_modules():
         ),
         (
             lambda: made("swin_tiny_patch4_window7_224", img_size=128, embed_dim=8, depths=(1, 2), num_heads=(1, 1)),
-            ["layers.1", "layers.1.downsample", "layers.1.blocks.1", "norm"],
+            ["layers.1", "layers.1.downsample", "layers.1.blocks.0.drop_path1", "layers.1.blocks.1", "norm"],
             (1, 2),
         ),
         (
@@ -318,7 +318,7 @@ def test_compiling_keeps_taps_and_falls_back(works, vit, monkeypatch):
     model, taps = handle(vit, 64), ["blocks.1:mean", ""]
     network = model.open(taps, compile=True)
     found = network(np.stack([model.prepare(image) for image in pictures()]))
-    assert network.compiled == works
+    assert bool(network.compiled) == works
     assert all(error(*pair) < 1e-5 for pair in zip(found, run(model, taps), strict=True))
 
 

@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -81,7 +82,8 @@ def test_a_timm_folder_that_lacks_tensors_is_refused(name, options, lost, tmp_pa
 
 def test_the_image_size_of_a_hub_vit(tmp_path):
     hub_folder(tmp_path, "test_vit")
-    module = timm.create_model(f"local-dir:{tmp_path}", pretrained=True, num_classes=0, img_size=64)
+    file = {"file": str(tmp_path / "model.safetensors")}
+    module = timm.create_model("test_vit", pretrained=True, pretrained_cfg_overlay=file, num_classes=0, img_size=64)
     model = load_model(f"local-dir:{tmp_path}", image_size=64)
     assert error(run(model)[0], literally(module, own_view(module, input_size=64))) < 1e-5
 
@@ -102,6 +104,8 @@ RECORDS = {
         prefixed("net.", state)
         | {"normalize.mean": torch.tensor(MEAN).view(1, 3, 1, 1), "normalize.std": torch.tensor(STD).view(1, 3, 1, 1)}
     ),
+    "arrays": lambda state: {"model": state, "mean": np.array(MEAN), "std": np.float32(STD), "order": np.arange(99)},
+    "scalars": lambda state: {"model": state, "mean": list(np.array(MEAN)), "std": tuple(np.float32(STD))},
     "bytes": lambda state: state | {"pixel_mean": 255 * torch.tensor(MEAN), "pixel_std": 255 * torch.tensor(STD)},
     "lightning": lambda state: {
         "state_dict": state | {"target_mean": torch.ones(1), "target_std": torch.ones(1)},
@@ -173,12 +177,48 @@ def test_clip_gets_the_activation_that_it_was_trained_with(tmp_path):
     module = shaken(made(name, img_size=32))
     model = load_model(f"{saved(original_clip(module), tmp_path)}@{name}", image_size=32)
     assert (model.card.weights_hash, has_quick_gelu(model)) == (hash_weights(module), False)
-    assert "quickgelu" in model.card.mapping
+    assert model.card.preprocessing["resize"] == 32
     assert model.card.preprocessing["mean"] == list(timm.data.OPENAI_CLIP_MEAN)
     openai = saved(original_clip(module) | {"input_resolution": torch.tensor(224)}, tmp_path, "other.pt")
     assert has_quick_gelu(load_model(f"{openai}@{name}", image_size=32))
     (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": {"quick_gelu": True}}))
     assert has_quick_gelu(load_model(model.source, image_size=32))
+
+
+@pytest.mark.parametrize("layout", [original_clip, nn.Module.state_dict])
+def test_clip_weights_that_could_be_openais_never_get_plain_gelu_unasked(layout, tmp_path):
+    name = "vit_xsmall_patch16_clip_224"
+    state = layout(made(name, img_size=32).half().float())
+    with pytest.raises(InputError, match="activation"):
+        _ = load_model(f"{saved(state, tmp_path)}@{name}", image_size=32).card
+    for file, quick in (("openai_b16.pt", True), ("laion.pt", False), ("openai_ft_in1k.pt", False)):
+        assert has_quick_gelu(load_model(f"{saved(state, tmp_path, file)}@{name}", image_size=32)) == quick
+    tagged = f"{tmp_path / 'weights.pth'}@{name}.tinyclip_yfcc15m"
+    assert not has_quick_gelu(load_model(tagged, image_size=32))
+
+
+@slow
+def test_an_open_clip_folder(tmp_path):
+    module = made("vit_base_patch32_clip_quickgelu_224", img_size=64)
+    saved(original_clip(module), tmp_path, "open_clip_pytorch_model.bin")
+    view = {"mean": MEAN, "std": STD, "interpolation": "bicubic"}
+    (tmp_path / "open_clip_config.json").write_text(
+        json.dumps({"model_cfg": {"quick_gelu": 1}, "preprocess_cfg": view})
+    )
+    expected = literally(module, own_view(module, input_size=64, crop_pct=1.0, **view))
+    assert error(run(load_model(tmp_path), count=3)[0], expected) < 1e-5
+
+
+@slow
+def test_clips_resnet_is_recognised(tmp_path):
+    module = made("resnet50_clip", num_classes=1024)
+    rules = [(r"stem\.conv(\d)\.(conv|bn)", r"\2\1"), (r"stages\.(\d)", lambda match: f"layer{int(match[1]) + 1}")]
+    rules += [(r"conv(\d)b?_\w+\.(conv|bn)", r"\2\1"), (r"shortcut\.conv\.conv", "downsample.0")]
+    rules += [(r"shortcut\.conv\.bn", "downsample.1"), (r"head\.proj", "attnpool.c_proj"), ("^head", "attnpool")]
+    state = renamed(module.state_dict(), *rules, ("pos_embed", "positional_embedding"))
+    model = load_model(saved(prefixed("visual.", state), tmp_path))
+    module.reset_classifier(0)
+    assert error(run(model, count=3)[0], literally(module, own_view(module))) < 1e-5
 
 
 def test_every_name_that_timm_notes_as_quick_gelu_gets_it():
@@ -328,6 +368,13 @@ def test_what_stands_in_for_weights_is_named(content, message, tmp_path):
     for source in (tmp_path, tmp_path / "weights.pth"):
         with pytest.raises(InputError, match=message):
             _ = load_model(source).card
+
+
+@pytest.mark.parametrize("qualifier", ["", "@test_vit"])
+def test_an_adapter_without_its_settings_is_named(qualifier, tmp_path):
+    state = made("test_vit").state_dict() | {"blocks.0.attn.qkv.lora_A.weight": torch.ones(2, 64)}
+    with pytest.raises(InputError, match="LoRA adapter without"):
+        _ = load_model(f"{saved(state, tmp_path)}{qualifier}").card
 
 
 def test_per_rank_shards_are_named(tmp_path):

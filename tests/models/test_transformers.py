@@ -3,6 +3,7 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -52,6 +53,12 @@ ENCODERS = {
     ),
     "hiera": ("HieraForImageClassification", "HieraConfig", HIERA, lambda m, x: pooled(m.hiera(x))),
     "beit": ("BeitForImageClassification", "BeitConfig", VIT, lambda m, x: pooled(m.beit(x))),
+    "data2vec": (
+        "Data2VecVisionForImageClassification",
+        "Data2VecVisionConfig",
+        VIT,
+        lambda m, x: pooled(m.data2vec_vision(x)),
+    ),
     "beit-no-pooler": (
         "BeitForMaskedImageModeling",
         "BeitConfig",
@@ -102,6 +109,28 @@ def test_naflex_keeps_each_images_proportions(tmp_path):
     assert error(run(load_model(model, image_size=16), images=squares)[0], expected(squares)) < 1e-5
 
 
+@pytest.mark.parametrize(("channels", "mean", "std"), [(1, [0.4], [0.2]), (1, 0.4, 0.2), (3, 0.4, 0.2)])
+def test_one_channel_and_one_mean(channels, mean, std, tmp_path):
+    module = build("ViTModel", "ViTConfig", VIT | {"num_channels": channels})
+    module.save_pretrained(tmp_path)
+    processor = transformers.ViTImageProcessor(size={"height": 48, "width": 48}, image_mean=mean, image_std=std)
+    processor.save_pretrained(tmp_path)
+    model = load_model(tmp_path, image_size=32)
+    images = [np.atleast_3d(image.convert("L" if channels == 1 else "RGB")) for image in pictures()]
+    with torch.no_grad():
+        expected = module(**processor(images, size={"height": 32, "width": 32}, return_tensors="pt"))[0][:, 0]
+    assert error(run(model)[0], expected) < 5e-3  # Grey levels are rounded there, and not here.
+    assert survives_saving(model, tmp_path)
+
+
+def test_the_last_norm_has_timms_name_too(tmp_path):
+    module = build("Dinov2Model", "Dinov2Config", VIT)
+    model = load_model(save(module, tmp_path))
+    with torch.no_grad():
+        tokens = module(pixels(model))[0]
+    assert error(run(model, ["norm:cls+mean"])[0], torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)) < 1e-5
+
+
 def test_the_trainers_checkpoints_are_a_series(tmp_path):
     module = build("ViTForImageClassification", "ViTConfig", VIT)
     for step in (1000, 500):
@@ -135,7 +164,7 @@ ATTENTION = r".*\.(query|value|q_proj|v_proj)"
 
 
 @pytest.mark.parametrize("beside", [True, False])
-@pytest.mark.parametrize("extra", [{}, {"use_dora": True, "modules_to_save": ["classifier", "layernorm"]}])
+@pytest.mark.parametrize("extra", [{"bias": "all"}, {"use_dora": True, "modules_to_save": ["classifier", "layernorm"]}])
 def test_a_lora_adapter_is_applied(beside, extra, tmp_path):
     module = build("ViTForImageClassification", "ViTConfig", VIT)
     module.name_or_path = str(save(module, tmp_path / "base"))

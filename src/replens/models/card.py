@@ -78,6 +78,8 @@ class Card:
 
     def _aliases(self) -> dict[str, str]:
         aliases = self._stage_aliases()
+        if "layernorm" in self.layers:  # transformers' name for the last norm.
+            aliases["norm"] = "layernorm"
         return aliases | dict(zip(_VISSL_STAGES, self.stages, strict=True)) if self.resnet else aliases
 
     def _stage_aliases(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from replens import store
 from replens.core.errors import InputError, unknown_name
 from replens.models import zoo
 from replens.models.model import Model
-from replens.models.repository import WEIGHTS, Repository
+from replens.models.repository import OPEN_CLIP_WEIGHTS, WEIGHTS, Repository
 from replens.models.spec import load_model
 
 POOLS = ("small", "base", "large")
@@ -89,7 +89,7 @@ def is_downloaded(source: str | Model) -> bool:
         return store.download_path("checkpoints", file_name(request.target)).exists()
     if request.scheme == "hf":
         repository = Repository(request.target)
-        return repository.local or any(map(repository.cached, WEIGHTS))
+        return repository.local or any(map(repository.cached, WEIGHTS + OPEN_CLIP_WEIGHTS))
     return request.scheme != "zoo" or zoo.entry(request.target).path.exists()
 
 

@@ -60,17 +60,13 @@ class Network:
         if trusted and (images is None or images * card.image_size**2 >= _REWRITE_PIXELS):
             self._rewrite(backbone, card, taps, cpu_kernels=on_cpu and precision not in _HALF_TYPES and not compile)
         self._tapped.to(self.device)
-        self._compiled: list[nn.Module] = []
+        self.compiled: list[nn.Module] = []
         if precision == "float16":
             self._refuse_overflow(backbone)
         if compile and trusted:
-            self._compiled = _compile(self._tapped.module, "", [tap.rpartition(":")[0] for tap in taps])
+            self.compiled = _compile(self._tapped.module, "", [tap.rpartition(":")[0] for tap in taps])
         pixels = _CPU_PIXELS if on_cpu else min(_DEVICE_PIXELS, free_bytes(self.device) // 2 // _BYTES_PER_PIXEL)
         self.batch_size = min(max(1, pixels // card.image_size**2), 128 if on_cpu else 1024)
-
-    @property
-    def compiled(self) -> bool:
-        return bool(self._compiled)
 
     def __call__(self, batch: np.ndarray | Tensor) -> list[Tensor]:
         if isinstance(batch, np.ndarray):
@@ -89,7 +85,7 @@ class Network:
         """Backs off to smaller chunks when memory runs out, and to plain torch if compiling or the layout fails."""
         while True:
             chunks = batch.tensor_split(-(-len(batch) // self.batch_size))
-            compiled, unchecked_layout = self._compiled, self._channels_last and not self.accelerated
+            compiled, unchecked_layout = self.compiled, self._channels_last and not self.accelerated
             try:
                 results = [self._forward(self._normalise(chunk), self.precision) for chunk in chunks]
                 return [torch.cat(parts) if len(parts) > 1 else parts[0] for parts in zip(*results, strict=True)]
@@ -103,7 +99,7 @@ class Network:
                 self._channels_last = self.accelerated
                 for part in compiled:
                     vars(part).pop("forward", None)
-                self._compiled = []
+                self.compiled = []
 
     def _forward(self, images: Tensor, precision: str) -> list[Tensor]:
         layout = torch.channels_last if self._channels_last else torch.contiguous_format

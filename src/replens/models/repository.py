@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ ADAPTER_CONFIG = "adapter_config.json"
 PROCESSOR_CONFIG = "preprocessor_config.json"
 OPEN_CLIP_CONFIG = "open_clip_config.json"
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+OPEN_CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 RANK_SHARD = re.compile(r"(?<![a-z])(rank|shard)[-_=]?\d+|\.distcp$", re.IGNORECASE)
 SHARD_ADVICE = (
@@ -68,7 +70,7 @@ class Repository:
         return table if isinstance(table, dict) else {}
 
     def library(self) -> str | None:
-        """The library that wrote the repository: `peft`, `timm` or `transformers`."""
+        """The library that wrote the repository: `peft`, `timm`, `transformers` or `open_clip`."""
         if self.local and self.cached(ADAPTER_CONFIG):
             return "peft"
         return self.base_library() or ("peft" if self.file(ADAPTER_CONFIG) else None)
@@ -78,11 +80,13 @@ class Repository:
         if "architecture" in config and ("pretrained_cfg" in config or "input_size" in config):
             return "timm"
         signed = not self.local or "transformers_version" in config or "architectures" in config
-        return "transformers" if signed and "model_type" in config else None
+        if signed and "model_type" in config:
+            return "transformers"
+        return "open_clip" if self.file(OPEN_CLIP_CONFIG) else None
 
     def weights(self) -> Path | None:
         """The file of weights: one with a usual name, or a folder's only one."""
-        if path := self.file(*WEIGHTS):
+        if path := self.file(*WEIGHTS, *OPEN_CLIP_WEIGHTS):
             return path
         files = checkpoint_files(Path(self.location)) if self.local else []
         return files[0] if len(files) == 1 else None
@@ -105,21 +109,24 @@ class Repository:
         try:
             # This request fails at once without a connection, where the download would first try for a long time.
             get_hf_file_metadata(hf_hub_url(repository, name, revision=revision), timeout=_TIMEOUT_SECONDS)
-        except EntryNotFoundError:
+            return Path(hf_hub_download(repository, name, revision=revision))
+        except EntryNotFoundError as error:
+            if isinstance(error, FileNotFoundError):  # The connection broke between the two requests.
+                raise self.failure(error) from error
             return None
         except Exception as error:  # The hub's client raises its HTTP library's errors, which change with its version.
             raise self.failure(error) from error
-        try:
-            return Path(hf_hub_download(repository, name, revision=revision))
-        except Exception as error:
-            raise self.failure(error) from error
 
     def failure(self, error: Exception) -> DownloadError:
+        start = f"Could not download {self.location} from Hugging Face"
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            return DownloadError(
+                f"{start}: access was refused ({status}), so it is gated, private or misspelt. To get access, accept "
+                f"its terms at https://huggingface.co/{self.hub_id[0]}, then run `hf auth login` or set HF_TOKEN."
+            )
         cause = str(error).strip().partition("\n")[0].rstrip(".")
-        return DownloadError(
-            f"Could not download {self.location} from Hugging Face: {cause}. Check the name and the connection. "
-            "For a gated or private model, accept its terms and run `hf auth login`."
-        )
+        return DownloadError(f"{start}: {cause}. Check the name and the connection.")
 
 
 def checkpoint_files(folder: Path) -> list[Path]:

@@ -85,6 +85,7 @@ class _Observation:
     prefixed: str
     """The layout of layers that have those."""
     square: bool
+    images: int
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     layouts: dict[str, str] = field(default_factory=dict)
     outputs: dict[str, Tensor] = field(default_factory=dict)
@@ -101,7 +102,7 @@ class _Observation:
             return
         self.shapes[layer] = tuple(tensor.shape)
         self.layouts[layer] = self._layout(layer, tensor, module, main_tensor(inputs))
-        if tensor.ndim == 4:
+        if tensor.ndim == 4 and len(tensor) == self.images:  # Swin's attention has a row for each window.
             self._maps = [*self._maps[-30:], (tensor, self.layouts[layer])]
         if not layer:
             self.outputs[layer] = tensor
@@ -165,7 +166,7 @@ def _observe(backbone: Backbone, batch: Tensor, name: str) -> _Observation:
     tokens = {key.rpartition(".")[2]: tensor for key, tensor in module.named_parameters()}
     prefix = sum(p.numel() // p.shape[-1] for key, p in tokens.items() if key.endswith(_CLASS_TOKENS + _OTHER_TOKENS))
     prefixed = "class+patches" if any(key.endswith(_CLASS_TOKENS) for key in tokens) else "registers+patches"
-    seen = _Observation(prefix, prefixed, batch.shape[2] == batch.shape[3])
+    seen = _Observation(prefix, prefixed, batch.shape[2] == batch.shape[3], len(batch))
     with ExitStack() as hooks, torch.no_grad(), torch.random.fork_rng([]):
         for layer, part in module.named_modules():
             if layer and not isinstance(part, torch.jit.ScriptModule):

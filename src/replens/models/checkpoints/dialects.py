@@ -1,11 +1,9 @@
 """Other libraries' names for the tensors that timm knows."""
 
-import math
 import re
 import sys
 
 import torch
-from timm.layers import resample_abs_pos_embed
 from timm.models import VisionTransformer
 from torch import nn
 
@@ -25,7 +23,6 @@ _RENAMES = (
 )
 # DINOv2's.
 _CHUNKED_BLOCKS = (r"(^|\.)blocks\.\d+\.(\d+)\.(?=norm[12]\.|attn\.(?:qkv|proj)\.|ls[12]\.|mlp\.)", r"\1blocks.\2.")
-_PACKED_MLP_RENAMES = ((r"\.mlp\.w12\.", ".mlp.fc1."), (r"\.mlp\.w3\.", ".mlp.fc2."))
 _FAMILIES = {
     # nn.Sequential(*resnet.children()), as lightly builds its backbones.
     "7.0.conv1.weight": ((r"0\.", "conv1."), (r"1\.", "bn1."), *((rf"{i + 3}\.", f"layer{i}.") for i in range(1, 5))),
@@ -44,8 +41,7 @@ _FAMILIES = {
 
 def translate(tensors: State) -> State:
     is_vit = any(key.endswith("cls_token") for key in tensors)
-    packed = _PACKED_MLP_RENAMES if any(".mlp.w12." in key for key in tensors) else ()
-    for pattern, new in _RENAMES + ((_CHUNKED_BLOCKS, *packed) if is_vit else ()):
+    for pattern, new in (*_RENAMES, _CHUNKED_BLOCKS) if is_vit else _RENAMES:
         tensors = {re.sub(pattern, new, key): tensor for key, tensor in tensors.items()}
     for sign, rules in _FAMILIES.items():
         for prefix in prefixes_of(tensors, sign):
@@ -66,15 +62,18 @@ def adapt(state: State, module: nn.Module) -> State:
     def fitting(candidate: State) -> int:
         return sum(shapes.get(key) == tensor.shape for key, tensor in candidate.items())
 
-    state = _fit_positions(state, module)
     if fitting(state) == len(shapes):
         return state
     if "storage_tokens" in state and "blocks.0.attn.q_bias" not in shapes:  # timm would drop them, whatever they are.
         if has_query_bias(state) and "blocks.0.gamma_1" in shapes:
             raise InputError("These DINOv3 weights have attention biases. Add _qkvb to the architecture's name.")
         state = {key: tensor for key, tensor in state.items() if not key.endswith("qkv.bias")}
-    tower = {f"visual.{key}": tensor for key, tensor in state.items()} if "class_embedding" in state else state
-    return max(state, _converted(tower, module), key=fitting)
+    original = state
+    if "class_embedding" in state or "attnpool.positional_embedding" in state:  # timm knows CLIP by this prefix,
+        original = {f"visual.{key}": tensor for key, tensor in state.items()}
+    elif isinstance(module, VisionTransformer):  # and DINOv2 by this tensor, which it then drops.
+        original = state | {"mask_token": torch.zeros(())}
+    return max(state, _converted(original, module), key=fitting)
 
 
 def has_query_bias(state: State) -> bool:
@@ -100,26 +99,6 @@ def _converted(state: State, module: nn.Module) -> State:
     patches = converted.get("patch_embed.proj.weight")
     resampled = patches is not None and all(patches.shape != tensor.shape for tensor in state.values())
     return {} if resampled else converted  # Patches of another size make another model.
-
-
-def _fit_positions(state: State, module: nn.Module) -> State:
-    """Lay out a ViT's tokens and position embedding as `module` has them, resampled to its image size."""
-    if not isinstance(module, VisionTransformer) or not isinstance(module.pos_embed, nn.Parameter):
-        return state
-    if "pos_embed" not in state or state["pos_embed"].ndim != 3:
-        return state
-    state = state | {"pos_embed": state["pos_embed"].float()}
-    if module.num_reg_tokens and {"register_tokens", "cls_token"} <= state.keys():
-        # DINOv2 gives the class token a position and the registers none; timm adds that position in beforehand.
-        state["reg_token"] = state.pop("register_tokens")
-        state["cls_token"] = state["cls_token"] + state["pos_embed"][:, :1]
-        state["pos_embed"] = state["pos_embed"][:, 1:]
-    prefix = 0 if module.no_embed_class else module.num_prefix_tokens
-    patches = state["pos_embed"].shape[1] - prefix
-    if patches > 0 and math.isqrt(patches) ** 2 == patches:
-        grid = list(module.patch_embed.grid_size)
-        state["pos_embed"] = resample_abs_pos_embed(state["pos_embed"], grid, num_prefix_tokens=prefix)
-    return state
 
 
 def _rename(key: str, prefix: str, pattern: str, new: str) -> str:

@@ -104,21 +104,12 @@ def load_completely(module: nn.Module, state: State, what: str) -> str:
     }
     if found := [f"{problem} {listing(keys)}" for problem, keys in problems.items() if keys]:
         advice = "If it is another architecture, use FILE@ARCHITECTURE."
-        if any("lora_" in key for key in extra):
-            advice = "It holds a LoRA adapter without its settings. Save it with peft's save_pretrained, or merge it."
         raise InputError(f"Cannot load {what}: {'; '.join(found)}. {advice}")
     own = module.state_dict()
     for key in needed:
         own[key].copy_(state[key])
     unused = list(dict.fromkeys(key.split(".")[0] for key in extra))
     return f"Left out: {listing(unused)}." if unused else ""
-
-
-def contents(tensors: State) -> str:
-    """What a file holds in which no backbone was found."""
-    if any("lora_" in key for key in tensors):
-        return "It holds a LoRA adapter, which needs the adapter_config.json that peft saves beside it."
-    return f"Its tensors are named {listing(tensors, 4)}."
 
 
 def _heads(module: nn.Module, needed: dict[str, torch.Size]) -> tuple[str, ...]:

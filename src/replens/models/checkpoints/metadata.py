@@ -18,8 +18,8 @@ from replens.models.preprocessing import Preprocessing
 _MEAN = re.compile(r"(.*?)means?", re.IGNORECASE)
 _OTHER_MEANS = re.compile(r"running|moving|target|label|loss|metric|latent|feat|(^|[._])(y|bn\d*|acc\w*)[._]")
 _PIXEL_MEANS = re.compile(r"^$|(args|config|cfg|parameters|hparams|model|module)\.$|norm|pixel|im(age|g)|input|data")
-_QUICK_GELU_FILES = re.compile(r"openai|quick_?gelu|metaclip|dfn|^vit-[bl]-\d+(-336px)?\.", re.IGNORECASE)
-_GELU_FILES = re.compile(r"laion|datacomp|commonpool", re.IGNORECASE)
+_QUICK_GELU_FILES = re.compile(r"openai|quick_?gelu|metaclip|dfn\d|^vit-[bl]-\d+(-336px)?\.", re.IGNORECASE)
+_GELU_FILES = re.compile(r"laion|datacomp|commonpool|_ft_in\d|metaclip2", re.IGNORECASE)
 
 
 class Metadata:
@@ -49,13 +49,16 @@ class Metadata:
         return str(self._values[repository.CONFIG].get("pretrained_cfg.license", ""))
 
     @property
+    def by_openai(self) -> bool:
+        """Only OpenAI's CLIP files hold their resolution as a tensor."""
+        return any(name.endswith("input_resolution") for name in self._names)
+
+    @property
     def quick_gelu(self) -> bool | None:
-        """Whether CLIP weights in OpenAI's layout were trained with QuickGELU; None if nothing tells."""
-        if not any(name.endswith("class_embedding") for name in self._names):
-            return None
+        """Whether CLIP weights were trained with QuickGELU; None if nothing tells."""
         if config := self._values[repository.OPEN_CLIP_CONFIG]:
             return bool(config.get("model_cfg.quick_gelu"))
-        if any(name.endswith("input_resolution") for name in self._names):  # Only OpenAI's files have it.
+        if self.by_openai:
             return True
         if _GELU_FILES.search(self.path.name):
             return False

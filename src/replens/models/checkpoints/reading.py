@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
@@ -22,6 +23,7 @@ State = dict[str, Tensor]
 Values = dict[str, object]
 
 _TENSOR_BUILDERS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3")
+_NUMPY_NUMBERS = ("f2", "f4", "f8", "i4", "i8")
 _MODULE_FIELDS = ("_parameters", "_buffers", "_modules")
 
 
@@ -41,6 +43,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
         for part in _parts(path):
             refuse_stand_ins(part)
             _collect(_load(part), "", found, set())
+        if any("flat_param" in key or "_flat_groups" in key for key in found.tensors):
+            raise _Sharded
     except InputError:
         raise
     except _Sharded:
@@ -50,8 +54,6 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"Cannot read {path} as a PyTorch or safetensors checkpoint ({type(error).__name__}: {error}). "
             "If it was downloaded or copied, check that it arrived whole."
         ) from error
-    if any("flat_param" in key or "_flat_groups" in key for key in found.tensors):
-        raise InputError(f"Cannot load {path}. {SHARD_ADVICE}")
     if not found.tensors:
         raise InputError(f"{path} holds no tensors. Expected a checkpoint written by torch.save or safetensors.")
     return found
@@ -96,8 +98,8 @@ def _load(path: Path) -> object:
             # torch.load would hand such an archive to the TorchScript interpreter.
             if any(name.lower().endswith("constants.pkl") for name in archive.namelist()):
                 raise InputError(
-                    f"{path} is a TorchScript program, and code from a file is never run. If you trust it, open it "
-                    "with torch.jit.load and pass the module."
+                    f"{path} is a TorchScript program, as OpenAI's CLIP files are, and code from a file is never run. "
+                    "If you trust it, keep its weights: torch.save(torch.jit.load(FILE).state_dict(), NEW_FILE)."
                 )
     restricted = SimpleNamespace(
         __name__="pickle", Unpickler=_Unpickler, load=lambda f, **kw: _Unpickler(f, **kw).load()
@@ -115,10 +117,11 @@ class _Inert:
 
     def __new__(cls, *args: object, **kwargs: object) -> "_Inert":
         self = super().__new__(cls)
-        self.held = {}
+        self.held, self.arguments = {}, args
         return self
 
     held: dict[object, object]
+    arguments: tuple[object, ...]
 
     def __call__(self, *args: object, **kwargs: object) -> "_Inert":
         return _Inert()
@@ -136,6 +139,21 @@ class _Inert:
     add = append
 
 
+class _Array(list[float]):
+    """Stands in for a NumPy array, whose state is a version, a shape, a type, an order and bytes."""
+
+    def __setstate__(self, state: tuple[object, ...]) -> None:
+        self.extend(_numpy_numbers(state[2], state[4]))
+
+
+def _numpy_numbers(dtype: object, data: object) -> list[float]:
+    """The few numbers, such as a mean of pixels, that NumPy pickled. No code of NumPy's sees the pickle."""
+    code = dtype.arguments[0] if isinstance(dtype, _Inert) and dtype.arguments else None
+    if code not in _NUMPY_NUMBERS or not isinstance(data, bytes) or len(data) > 24:
+        return []
+    return np.frombuffer(data, str(code)).tolist()
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> object:
         """Only what builds tensors is real. Functions and classes are made afresh, as a pickle can alter them."""
@@ -143,6 +161,12 @@ class _Unpickler(pickle.Unpickler):
             raise _Sharded
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
+        if (module, name) == ("_codecs", "encode"):  # How the protocol of torch.save writes bytes.
+            return lambda text, *_: text.encode("latin1")
+        if module.startswith("numpy") and name == "_reconstruct":
+            return lambda *_: _Array()
+        if module.startswith("numpy") and name == "scalar":
+            return lambda dtype, data=None: next(iter(_numpy_numbers(dtype, data)), None)
         if module == "torch._utils" and name in _TENSOR_BUILDERS:
             return lambda *args: getattr(torch._utils, name)(*args)
         if module == "torch._utils" and name.startswith("_rebuild_parameter"):

@@ -12,6 +12,7 @@ from replens.models.building import MOCO_V3, as_published, awaiting_weights, wit
 from replens.models.checkpoints.dialects import has_query_bias, prefixes_of
 from replens.models.checkpoints.metadata import Metadata
 from replens.models.checkpoints.reading import State
+from replens.models.repository import OPEN_CLIP_CONFIG
 
 _RESNETS: dict[tuple[object, ...], str] = {
     # Blocks in each stage, convolutions in a block, and the first block's 3 x 3 convolution as (out, in per group).
@@ -66,8 +67,28 @@ def recognised_prefixes(tensors: State) -> list[str]:
     return found
 
 
-def is_original_clip(state: State) -> bool:
-    return "class_embedding" in state and "ln_pre.weight" in state
+def needs_quick_gelu(state: State, recipe: Recipe, metadata: Metadata) -> bool:
+    """Whether these are CLIP weights of QuickGELU, though the architecture that the user named has plain GELU."""
+    if not re.match(r"vit_\w+_clip_\d+", recipe.name) or "act_layer" in recipe.options:
+        return False
+    if "." in recipe.name:  # The tag says whose weights they are, and only OpenAI's own mark outweighs it.
+        return metadata.by_openai
+    if metadata.quick_gelu is not None:
+        return metadata.quick_gelu
+    # OpenAI published in float16, which shows in the values whatever type they have been saved in since.
+    patches = state.get("conv1.weight", state.get("patch_embed.proj.weight"))
+    if patches is not None and patches.equal(patches.half().to(patches.dtype)):
+        raise _unknown_activation(recipe, metadata)
+    return False
+
+
+def _unknown_activation(recipe: Recipe, metadata: Metadata) -> InputError:
+    path = metadata.path
+    return InputError(
+        f"{path} is a CLIP model, whose activation its tensors do not show. For OpenAI's, MetaCLIP's or DFN's weights "
+        f"use {path}@{with_quick_gelu(recipe).name}; for LAION's, {path}@{recipe.name}.laion2b. Or put an "
+        f'{OPEN_CLIP_CONFIG} beside it: {{"model_cfg": {{"quick_gelu": true}}}}, or false.'
+    )
 
 
 def recognise(state: State, prefix: str, size: int | None, metadata: Metadata) -> Backbone:
@@ -79,7 +100,7 @@ def recognise(state: State, prefix: str, size: int | None, metadata: Metadata) -
     try:
         if any(key.startswith("layer1.") for key in state):
             recipe = _resnet(state, size, metadata)
-        elif is_original_clip(state):
+        elif "class_embedding" in state and "ln_pre.weight" in state:
             recipe = _clip(state, size, metadata)
         elif "storage_tokens" in state and "pos_embed" not in state:
             recipe = _dinov3(state, size)
@@ -111,6 +132,8 @@ def _resnet(state: State, size: int | None, metadata: Metadata) -> Recipe:
     depths = tuple(_count(state, f"layer{stage}") for stage in range(1, 5))
     middle = state["layer1.0.conv2.weight" if "layer1.0.conv2.weight" in state else "layer1.1.conv2.weight"]
     name = _RESNETS[depths, 3 if any(".conv3." in key for key in state) else 2, (middle.shape[0], middle.shape[1])]
+    if "attnpool.positional_embedding" in state:
+        return Recipe(f"{name}_clip", size)
     if "conv1.weight" not in state or state["conv1.weight"].shape[-1] != 3:
         return Recipe(name, size)
     if metadata.names_shortcuts:  # The ResNet that most CIFAR code copies, which pads by 1.
@@ -154,10 +177,7 @@ def _clip(state: State, size: int | None, metadata: Metadata) -> Recipe:
     name = f"vit_{_VITS[width, _count(state, 'transformer.resblocks')]}_patch{patch}_clip_224"
     recipe = Recipe(name, size or patch * math.isqrt(len(state["positional_embedding"])))
     if metadata.quick_gelu is None:
-        raise InputError(
-            f"{metadata.path} is a CLIP model, whose activation its tensors do not show. For OpenAI's, MetaCLIP's or "
-            f"DFN's weights use {metadata.path}@{with_quick_gelu(recipe).name}; for LAION's, {metadata.path}@{name}."
-        )
+        raise _unknown_activation(recipe, metadata)
     return with_quick_gelu(recipe) if metadata.quick_gelu else recipe
 
 

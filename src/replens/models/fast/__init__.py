@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from replens.models.backbone import Backbone, shallow_copy
@@ -23,4 +24,13 @@ def accelerate(backbone: Backbone, batch: Tensor, taps: Sequence[str], cpu_kerne
     for part in module.modules():
         if isinstance(part, nn.Conv2d):
             part.weight.data = part.weight.contiguous(memory_format=torch.channels_last)
+    if all(tap == "" or tap.endswith(":cls") for tap in taps):
+        _finish_only_the_class_token(module)
     return module
+
+
+def _finish_only_the_class_token(vit: nn.Module) -> None:
+    """After the last attention, nothing reads the patches. The residual sums broadcast the one token that is left."""
+    if type(vit) is VisionTransformer and vit.global_pool == "token" and type(last := vit.blocks[-1]) is Block:
+        for layer in (last.attn.proj, last.norm2):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])

@@ -7,7 +7,7 @@ from statistics import fmean
 from replens import store
 from replens.core import registry
 from replens.core.downloads import download
-from replens.core.errors import InputError
+from replens.core.errors import InputError, listing
 from replens.models import zoo
 from replens.models.backbone import Backbone, Recipe
 from replens.models.building import as_published, awaiting_weights, with_quick_gelu
@@ -16,7 +16,7 @@ from replens.models.checkpoints.clusters import find_cluster_heads
 from replens.models.checkpoints.metadata import Metadata
 from replens.models.checkpoints.reading import State, read_checkpoint
 from replens.models.preprocessing import Preprocessing
-from replens.models.repository import RANK_SHARD, SHARD_ADVICE
+from replens.models.repository import ADAPTER_CONFIG, RANK_SHARD, SHARD_ADVICE
 from replens.models.request import Request
 
 
@@ -35,12 +35,19 @@ def from_file(request: Request) -> Backbone:
         state, grey = dialects.widen_stem(state, backbone.module)
         unused = matching.load_completely(backbone.module, state, f"{path} as {backbone.architecture}")
     except InputError as error:
+        if any("lora_" in key for key in tensors):
+            raise InputError(
+                f"{path} holds a LoRA adapter without its {ADAPTER_CONFIG}. Save it with peft's save_pretrained, or "
+                "merge it first."
+            ) from error
         if RANK_SHARD.search(path.name):
             raise InputError(f"{error} {SHARD_ADVICE}") from error
         raise
 
     view, source = backbone.preprocessing, backbone.preprocessing_source
     assert isinstance(view, Preprocessing)
+    if "class_embedding" in matching.subtree(tensors, prefix) and source.startswith("a guess"):
+        view = replace(view, resize=view.size)  # CLIP leaves no margin around its crop.
     if request.run:
         view = Preprocessing.trained_at(view.size, mean=request.run["mean"], std=request.run["std"])
         source = "that of its pretraining run"
@@ -77,6 +84,7 @@ def _locate(tensors: State, request: Request, metadata: Metadata) -> tuple[Backb
     """The architecture, the prefix of its tensors, and why that prefix was chosen."""
     path, size = metadata.path, request.size or metadata.image_size
     prefixes = recognition.recognised_prefixes(tensors)
+    contents = f"Its tensors are named {listing(tensors, 4)}."
     recipe: Recipe | None
     if request.architecture:
         recipe = as_published(Recipe(request.architecture, size))
@@ -89,23 +97,21 @@ def _locate(tensors: State, request: Request, metadata: Metadata) -> tuple[Backb
         if not prefixes:
             raise InputError(
                 f"The architecture in {path} is not one that its tensors give away. Name it as timm does: "
-                f"{path}@ARCHITECTURE. {matching.contents(tensors)}"
+                f"{path}@ARCHITECTURE. {contents}"
             )
         trees = {prefix: matching.subtree(tensors, prefix) for prefix in prefixes}
         prefix, reason = matching.choose(trees, request.weights, path)
         return recognition.recognise(trees[prefix], prefix, size, metadata), prefix, reason
 
-    if "_clip_" in recipe.name and "." not in recipe.name and metadata.quick_gelu:
-        recipe = with_quick_gelu(recipe)
     backbone = awaiting_weights(recipe)
     trees = matching.covering(tensors, backbone.module)
     if not trees:
-        raise InputError(f"{path} holds no {backbone.architecture}. {matching.contents(tensors)}")
+        raise InputError(f"{path} holds no {backbone.architecture}. {contents}")
     prefix, reason = matching.choose(trees, request.weights, path, backbone.module)
     if recipe.name.startswith("torchvision:") and matching.classifier_replaced(trees[prefix], backbone.module):
         backbone = awaiting_weights(replace(recipe, options={"headless": True}))
         backbone = replace(backbone, mapping="Its classifier is not torchvision's, so features are read before it.")
-    if recognition.is_original_clip(trees[prefix]) and "." not in recipe.name and metadata.quick_gelu is None:
-        note = "Its activation is taken from that name: OpenAI's, MetaCLIP's and DFN's weights need quickgelu in it."
-        backbone = replace(backbone, mapping=note)
+    if recognition.needs_quick_gelu(trees[prefix], recipe, metadata):
+        backbone = awaiting_weights(with_quick_gelu(recipe))
+        backbone = replace(backbone, mapping="It is given QuickGELU, with which these weights were trained.")
     return backbone, prefix, reason

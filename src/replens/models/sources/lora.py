@@ -31,15 +31,17 @@ def merged(base: Backbone, adapter: Repository) -> Backbone:
         raise InputError(f"The LoRA adapter {adapter.location} lacks its {ADAPTER_WEIGHTS[0]}.")
     tensors = {key.removeprefix(_PEFT_PREFIX): tensor for key, tensor in read_checkpoint(path).tensors.items()}
     names = _backbone_names(list(tensors), base.module)
-    state = {new: tensors[old] for old, new in names.items()}
+    state = {new: tensors[old] for old, new in names.items() if ".lora_" in new}
+    # Biases, and layers that were trained whole, simply replace the base's.
+    whole = {new.replace(".base_layer.", "."): tensors[old] for old, new in names.items() if new not in state}
     try:
         with warnings.catch_warnings(action="ignore"):  # They tell of tensors that did not load, checked below.
+            base.module.load_state_dict(whole, strict=False)
             config = peft.PeftConfig.from_pretrained(str(settings.parent))
             _retarget(vars(config), names)
             model = peft.get_peft_model(base.module, config)
             peft.set_peft_model_state_dict(model, {_PEFT_PREFIX + key: tensor for key, tensor in state.items()})
-            held = model.state_dict()
-            faults = _faults(state, {key.removeprefix(_PEFT_PREFIX): tensor for key, tensor in held.items()})
+            faults = _faults(state | whole, model.get_base_model().state_dict())
             module = model.merge_and_unload()
     except Exception as error:
         raise InputError(f"Cannot apply the LoRA adapter {adapter.location} to {base.architecture}: {error}") from error
@@ -74,16 +76,15 @@ def _modernised(key: str, module: Any) -> str:
 
 
 def _layer(key: str) -> str:
-    return key.partition(".lora_")[0] if ".lora_" in key else key.rpartition(".")[0]
+    return re.split(r"\.lora_|\.base_layer\.|\.\w+$", key)[0]
 
 
 def _retarget(settings: Options, names: dict[str, str]) -> None:
     """Aim the adapter's settings at the bare backbone, and at just the layers for which it has tensors."""
     layers = {_layer(old): _layer(new) for old, new in names.items() if ".lora_" in old}
-    whole = {_layer(new) for new in names.values() if ".lora_" not in new and ".base_layer." not in new}
     settings.update(task_type=None, layers_to_transform=None, layers_pattern=None, exclude_modules=None)
     settings["target_modules"] = set(layers.values()) or settings["target_modules"]
-    settings["modules_to_save"] = sorted(whole) if settings.get("modules_to_save") and whole else None
+    settings.update(modules_to_save=None, bias="none")
     for name in ("rank_pattern", "alpha_pattern"):
         exact: dict[str, object] = {}
         for pattern, value in (settings.get(name) or {}).items():

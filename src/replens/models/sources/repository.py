@@ -1,4 +1,4 @@
-"""A folder or hub repository that timm, transformers or peft wrote."""
+"""A folder or hub repository that timm, transformers, open_clip or peft wrote."""
 
 from dataclasses import replace
 from pathlib import Path

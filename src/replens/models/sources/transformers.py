@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torchvision.transforms.functional import rgb_to_grayscale
 
 from replens.core.errors import InputError, ReplensError, listing
 from replens.models.backbone import Backbone, Normalise, Options, Recipe
@@ -37,17 +38,15 @@ def pretrained(repository: Repository, request: Request, processor: Repository |
     if weights is None:
         raise InputError(f"{repository.location} holds no model.safetensors or pytorch_model.bin.")
     refuse_stand_ins(weights)
+    name: str | None
     name, revision = repository.hub_id
-    where = {"revision": revision, "trust_remote_code": False, "local_files_only": weights.suffix != ".json"}
+    where: Options = {"revision": revision, "trust_remote_code": False, "local_files_only": weights.suffix != ".json"}
     with _loading(repository):
+        config = transformers.AutoConfig.from_pretrained(name, **where)
         if repository.cached(ADAPTER_CONFIG):  # Given the folder, transformers would apply the adapter, leniently.
-            config = transformers.AutoConfig.from_pretrained(name, **where)
-            with torch.device("meta"):
-                kind = type(transformers.AutoModel.from_config(config))
-            state = read_checkpoint(weights).tensors
-            whole, report = kind.from_pretrained(None, config=config, state_dict=state, output_loading_info=True)
-        else:
-            whole, report = transformers.AutoModel.from_pretrained(name, output_loading_info=True, **where)
+            name, where = None, {"state_dict": read_checkpoint(weights).tensors}
+        kind, keywords = _model_class(config)
+        whole, report = kind.from_pretrained(name, config=config, output_loading_info=True, **where, **keywords)
         settings = _processor_settings(processor or repository) if request.preprocess is None else None
     module = _complete(whole.float(), report, repository.location)
     config = json.loads(module.config.to_json_string(use_diff=False))
@@ -65,7 +64,8 @@ def awaiting_weights(recipe: Recipe) -> Backbone:
     transformers = _library()
     with _loading(Repository(recipe.name)):
         config = getattr(transformers, recipe.name.removeprefix("hf:")).from_dict(dict(recipe.options["config"]))
-        module = encoder(transformers.AutoModel.from_config(config, trust_remote_code=False).float())
+        kind, keywords = _model_class(config)
+        module = encoder(kind(config, **keywords).float())
     if hasattr(module, "pooler") and not recipe.options["pooler"]:
         module.pooler = None
     return _backbone(module, recipe)
@@ -90,7 +90,8 @@ def features(model: Any, images: Tensor) -> Tensor:
     """The pooled output where the model has one, and otherwise its last tokens or map."""
     config = model.config
     inputs: Options = _naflex_inputs(images, config.patch_size) if _takes(model, "spatial_shapes") else {}
-    inputs.setdefault("pixel_values", images)
+    grey = getattr(config, "num_channels", 3) == 1 and images.shape[1] == 3
+    inputs.setdefault("pixel_values", rgb_to_grayscale(images) if grey else images)
     if _takes(model, "attention_mask") and "pixel_attention_mask" in inputs:
         inputs["attention_mask"] = inputs.pop("pixel_attention_mask")
     if _takes(model, "interpolate_pos_encoding") and images.shape[-1] not in np.ravel(getattr(config, "image_size", 0)):
@@ -105,10 +106,21 @@ def features(model: Any, images: Tensor) -> Tensor:
     return output[0][:, 1:].mean(1) if getattr(config, "use_mean_pooling", False) else output[0]
 
 
+def _model_class(config: object) -> tuple[Any, Options]:
+    """The class without a head, and the keywords that give it its pooler, which data2vec leaves out unasked."""
+    transformers = _library()
+    kind = transformers.MODEL_MAPPING.get(type(config), None)
+    kind = kind or getattr(transformers, type(config).__name__.replace("Config", "Model"))  # Some vision halves.
+    return kind, {"add_pooling_layer": True} if "add_pooling_layer" in inspect.signature(kind).parameters else {}
+
+
 def _backbone(module: nn.Module, recipe: Recipe) -> Backbone:
     settings = recipe.options["processor"]
     if settings:
-        processor = getattr(_library(), settings["image_processor_type"]).from_dict(dict(settings))
+        # One mean serves three channels too, and a model of one channel turns them grey once they are normalised.
+        given = [key for key in ("image_mean", "image_std") if settings.get(key) is not None]
+        thrice = {key: np.resize(settings[key], 3).tolist() for key in given}
+        processor = getattr(_library(), settings["image_processor_type"]).from_dict(settings | thrice)
         view, source = _preprocessing(processor, recipe.size), "its image processor's"
     else:
         size = recipe.size or int(np.max(recipe.options["config"].get("image_size") or 224))
@@ -170,7 +182,7 @@ def _preprocessing(processor: Any, size: int | None) -> Preprocessing | Transfor
 def _view(settings: Options, size: int) -> Preprocessing:
     sides = settings.get("size") or {}
     view = Preprocessing(size, size, Image.Resampling(int(settings.get("resample", 2))).name.lower(), floor_offset=True)
-    normalised = settings.get("do_normalize") and np.shape(settings.get("image_mean", ())) == (3,)
+    normalised = settings.get("do_normalize") and settings.get("image_mean")
     mean, std = (settings["image_mean"], settings["image_std"]) if normalised else ((0, 0, 0), (1, 1, 1))
     view = replace(view, mean=mean, std=std)
     if shortest := sides.get("shortest_edge"):
