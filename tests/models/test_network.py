@@ -350,3 +350,13 @@ def test_a_device_agrees_with_the_cpu(device, precision, tolerance, resnet, vit)
         assert {values.device.type for values in found} == {device}
         for values, expected in zip(found, run(model, ["stage3", ""]), strict=True):
             assert error(values.cpu(), expected) < tolerance
+
+
+@pytest.mark.parametrize(("tap", "tokens"), [("", 1), ("norm:cls", 1), ("norm:cls+mean", 17)])
+def test_the_last_mlp_of_a_vit_runs_only_on_the_tokens_that_are_read(tap, tokens):
+    model = load_model("random:test_vit", image_size=64)
+    network, seen = model.open([tap]), []
+    network._tapped.module.blocks[-1].mlp.register_forward_hook(lambda _, given, out: seen.append(out.shape[1]))
+    found = network(np.stack([model.prepare(image) for image in pictures()]))
+    assert (network.accelerated, seen) == (True, [tokens])
+    assert error(found[0], run(model, [tap], count=3)[0]) < 1e-5

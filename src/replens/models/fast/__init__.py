@@ -32,5 +32,5 @@ def accelerate(backbone: Backbone, batch: Tensor, taps: Sequence[str], cpu_kerne
 def _finish_only_the_class_token(vit: nn.Module) -> None:
     """After the last attention, nothing reads the patches. The residual sums broadcast the one token that is left."""
     if type(vit) is VisionTransformer and vit.global_pool == "token" and type(last := vit.blocks[-1]) is Block:
-        for layer in (last.attn.proj, last.norm2):
-            layer.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
+        for name in ("attn.proj", "norm2"):
+            last.get_submodule(name).register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
