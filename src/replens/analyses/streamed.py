@@ -69,10 +69,11 @@ def _answers(fit: "Fit", seed: int, fold: Fold, tested: Inputs) -> store.Arrays:
     classes = len(trial.target.names)
     heads = train_heads(batches, classes, recipe, seed=seed, device=trial.cache.device, checkpoint=checkpoint)
     parts: list[list[Answers]] = [[] for _ in _layers(fit)]
-    with torch.no_grad():
-        for _, features in stream.batches(tested, recipe.batch_size):
+    with torch.no_grad(), progress(f"{fit.model.name}: SGD probe, testing", len(tested), least=1_000) as advance:
+        for span, features in stream.batches(tested, recipe.batch_size):
             for own, logits in zip(parts, heads(features), strict=True):
                 own.append(Answers.from_logits(logits.cpu().numpy()))
+            advance(span.stop - span.start)
     arrays = {}
     for number, own in enumerate(parts):
         for name in _STORED:
