@@ -134,6 +134,19 @@ def test_a_config_beside_the_weights_is_used_and_a_guess_is_called_one(tmp_path)
     assert error(run(load_model(source))[0], literally(net, view)) < 1e-5
 
 
+@pytest.mark.parametrize(
+    "scores",
+    [
+        {"mean": 71.3, "std": 0.4},
+        {"dice_mean": np.full(3, 0.7), "dice_std": [0.1] * 3},
+        {"val": {"mean": 0.7, "std": 0.1}},
+    ],
+)
+def test_the_mean_of_a_score_is_no_mean_of_pixels(scores, tmp_path):
+    path = saved({"model": made("test_resnet").state_dict()} | scores, tmp_path)
+    assert load_model(f"{path}@test_resnet", image_size=32).card.preprocessing_source.startswith("a guess")
+
+
 def test_two_recorded_means_are_not_guessed_between(tmp_path):
     means = {"a": {"mean": MEAN, "std": STD}, "b": {"mean": STD, "std": STD}}
     source = f"{saved({'model': made('test_resnet').state_dict()} | means, tmp_path)}@test_resnet"

@@ -16,8 +16,11 @@ from replens.models.checkpoints.reading import Checkpoint, Values, flatten
 from replens.models.preprocessing import Preprocessing
 
 _MEAN = re.compile(r"(.*?)means?", re.IGNORECASE)
+_PIXELS = r"norm|pixel|im(age|g)|input|data|rgb|channel"
 _OTHER_MEANS = re.compile(r"running|moving|target|label|loss|metric|latent|feat|(^|[._])(y|bn\d*|acc\w*)[._]")
-_PIXEL_MEANS = re.compile(r"^$|(args|config|cfg|parameters|hparams|model|module)\.$|norm|pixel|im(age|g)|input|data")
+_THREE_MEANS = re.compile(rf"(^|\.)(_|train_)?$|{_PIXELS}")
+_ONE_MEAN = re.compile(rf"^$|(args|config|cfg|parameters|hparams|model|module)\.$|{_PIXELS}")
+"""What may come before `mean` in the name of a mean of pixels. Scores have means too, such as `dice_mean`."""
 _QUICK_GELU_FILES = re.compile(r"openai|quick_?gelu|metaclip|dfn\d|^vit-[bl]-\d+(-336px)?\.", re.IGNORECASE)
 _GELU_FILES = re.compile(r"laion|datacomp|commonpool|_ft_in\d|metaclip2", re.IGNORECASE)
 
@@ -32,6 +35,9 @@ class Metadata:
         for name in (repository.CONFIG, repository.PROCESSOR_CONFIG, repository.OPEN_CLIP_CONFIG):
             self._values[name] = flatten(self._folder.settings(name)).values
         own = self._values["the checkpoint"]
+        stem = next((tensor for tensor in checkpoint.tensors.values() if tensor.ndim == 4), None)
+        if isinstance(own.get("mean"), float) and stem is not None and stem.shape[1] != 1:
+            del own["mean"]  # Beside a network of colour images, a lone number of that name is a score.
         self._timm_state = "args.gp" in own or ("version" in own and "args.model" in own)
 
     @property
@@ -151,7 +157,7 @@ def _mean_and_std(key: str, values: Values) -> tuple[tuple[float, ...], tuple[fl
     mean, std = _numbers(values[key]), _numbers(next((values[name] for name in names if name in values), None))
     if len(mean) not in (1, 3) or len(std) not in (1, 3) or min(std) <= 0:
         return None
-    if len(mean) == 1 and not _PIXEL_MEANS.search(match[1].lower()):
+    if not (_ONE_MEAN if len(mean) == 1 else _THREE_MEANS).search(match[1].lower()):
         return None
     scale = 255 if max(mean + std) > 2 else 1
     return tuple(value / scale for value in (mean * 3)[:3]), tuple(value / scale for value in (std * 3)[:3])
