@@ -141,7 +141,7 @@ def test_prune_frees_the_cache_and_spares_what_is_not_its_own(call, cache):
 
 def test_prune_keeps_a_dataset_that_was_fetched_by_hand(call, cache):
     (cache / "datasets/imagenet").mkdir(parents=True)
-    store.downloaded("datasets", "flowers102", Path.mkdir)
+    store.downloaded("datasets", "flowers102", tiny.photos)
     call("cache", "prune", "--all", "--downloads")
     assert [path.name for path in (cache / "datasets").iterdir() if path.is_dir()] == ["imagenet"]
 
@@ -150,7 +150,7 @@ def test_the_demo_is_not_shadowed_by_a_folder_of_its_name(call, monkeypatch):
     Path("demo").mkdir()
     Path("demo/study.toml").write_text("title = 'mine'\nmodels = ['a']\ndatasets = ['b']")
 
-    def name_the_study(study, base, out, share_out):
+    def name_the_study(study, base, out):
         raise replens.InputError(study.title)
 
     monkeypatch.setattr("replens.study.run.run_study", name_the_study)

@@ -107,7 +107,7 @@ def test_a_new_model_costs_only_what_involves_it(study, monkeypatch):
     study.write_text(STUDY.replace("models = [", 'models = ["new=random:test_convnext", '))
     assert pending() == {"new": (30, 10)}
     opened, fitted, open_, fit = [], [], Model.open, LinearProbe.fit
-    monkeypatch.setattr(Model, "open", lambda self, *a: opened.append(self.name) or open_(self, *a))
+    monkeypatch.setattr(Model, "open", lambda self, *a, **k: opened.append(self.name) or open_(self, *a, **k))
     monkeypatch.setattr(LinearProbe, "fit", lambda *a, **k: fitted.append(1) or fit(*a, **k))
     after = replens.run(study)
     assert (opened, len(fitted)) == (["new"], 5)

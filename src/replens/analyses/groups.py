@@ -65,7 +65,7 @@ def _add_counts(found: Findings, column: str, trained: pd.Series, tested: pd.Ser
     for group in sorted({*trained.index, *tested.index}):
         counts = {"group": group, "train": int(trained.get(group, 0)), "test": int(tested.get(group, 0))}
         found.details[f"counts by {column}"].append(counts)
-    if untested := [group for group in trained.index if group not in tested]:
+    if untested := [group for group in sorted(trained.index) if group not in tested]:
         found.notes.append(
             f"No test image is in {listing(untested)}, so the worst group and the train-weighted mean leave that out."
         )

@@ -71,7 +71,7 @@ def _add_suspects(found: Findings, fit: Fit, outputs: Outputs, score: Score) -> 
     if suspects is not None:
         found.add("suspect_labels", len(suspects.positions), fit.model, target="label", n=len(outputs.rows))
         if outputs.target.names:
-            found.add("glaring_labels", np.sum(suspects.scores > _GLARING), fit.model, target="label")
+            found.add("glaring_labels", int(np.count_nonzero(suspects.scores > _GLARING)), fit.model, target="label")
         for at, strength, suggested in zip(*suspects, strict=True):
             _flag(found, trial, "suspect_label", outputs.rows[at], label_text(trial, suggested), strength)
 

@@ -40,7 +40,8 @@ def fetched(opened: OpenStudy) -> OpenStudy:
     new = [spec.source for spec, _ in opened.models if isinstance(spec.source, str) and not is_downloaded(spec.source)]
     if new:
         known = sum(sizes.get(source, 0) for source in new)
-        say(f"Not yet downloaded: {len(new)} of {len(opened.models)} models" + (f", {known:,} MB or more:" if known else ":"))
+        size = f", {known:,} MB or more" if known else ""
+        say(f"Not yet downloaded: {len(new)} of {len(opened.models)} models{size}:")
         for source in new:
             say(f"  {source}" + (f", {sizes[source]:,} MB" if source in sizes else ""))
     models, left_out, started = [], {}, opened.started
