@@ -82,7 +82,8 @@ def test_vissl_windows(resnet):
 
 
 @pytest.mark.parametrize("layer", ["conv1", "bn1", "maxpool", "layer1.0", "layer1.1.bn3", "layer2.0.downsample.0"])
-def test_a_tap_is_unchanged_by_rewrites_and_in_place_relus(layer, resnet):
+def test_a_tap_is_unchanged_by_rewrites_and_in_place_relus(layer, resnet, monkeypatch):
+    monkeypatch.setattr("replens.models.fast.cpu.convolution.has_avx512", lambda: False)
     network = (model := handle(resnet)).open([f"{layer}:none", ""])
     tapped, final = network(np.stack([model.prepare(image) for image in pictures()]))
     expected = outputs(resnet, [layer, "avgpool"])
@@ -190,6 +191,7 @@ def test_a_module_needs_its_preprocessing():
 
 
 def test_a_rewrite_that_disagrees_is_dropped(resnet, monkeypatch):
+    monkeypatch.setattr("replens.models.fast.cpu.convolution.has_avx512", lambda: False)
     monkeypatch.setattr(Winograd, "forward", lambda self, images: images.clone())
     assert error(run(handle(resnet), ["layer4:none"])[0], outputs(resnet, ["layer4"])["layer4"]) < 1e-5
 

@@ -16,7 +16,7 @@ from replens.evaluation.target import Target
 from replens.stats import Design
 
 # One draw of folds decides too much on small data, so it is split again until about this many answers are in.
-_ANSWERS_WANTED = 3_200
+_ANSWERS_WANTED = 2_400
 _MOST_REPEATS = 8
 
 

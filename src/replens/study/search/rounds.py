@@ -13,7 +13,6 @@ from replens.core.errors import InputError, ReplensError
 from replens.core.progress import say
 from replens.extraction import FeatureCache, Need, Ranks, fill
 from replens.models import Model
-from replens.models.network import has_fast_bfloat16
 from replens.study.search.halving import (
     MOST_FINALISTS,
     Round,
@@ -151,6 +150,8 @@ class Search:
 
     def _cache_for(self, candidates: int, rounds: list[Round]) -> FeatureCache:
         """bfloat16, if the processor has it and it saves more than the finalists' repeating their passes costs."""
+        from replens.models.network import has_fast_bfloat16  # it imports timm, which a cached run does without
+
         cache = self.trial.cache
         saved = _passes(candidates, rounds) * (1 - 1 / _BFLOAT16_SPEED_UP)
         suits = cache.device.type == "cpu" and cache.precision == "float32" and has_fast_bfloat16(cache.device)

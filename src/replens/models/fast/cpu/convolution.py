@@ -20,6 +20,11 @@ _LEAST_CHANNELS = 16
 """A stem, or a depthwise convolution, is no faster this way."""
 
 
+def has_avx512() -> bool:
+    """With these instructions oneDNN's direct convolution beats Winograd's method."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 class Convolution(nn.Module):
     """`conv`, then perhaps adding a residual, then perhaps an activation, in one pass over memory.
 
@@ -59,7 +64,7 @@ class Convolution(nn.Module):
         self.offset = weight.new_zeros(len(weight)) if conv.bias is None else conv.bias.detach()
         if whole := as_matrix(conv, images.shape[2:]):
             self.unfused = partial(convolve, matrix=whole[0].detach(), shape=whole[1], bias=self.offset)
-        elif Winograd.wins(conv, *images.shape[2:]):
+        elif not has_avx512() and Winograd.wins(conv, *images.shape[2:]):
             self.unfused = Winograd(weight, self.offset)
         else:
             self.packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, list(images.shape))
