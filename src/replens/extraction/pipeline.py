@@ -252,7 +252,8 @@ class _Buffer:
 
     def add(self, pieces: list[Piece]) -> None:
         for shards, keys, rows in pieces:
-            self._pieces[shards.folder].append((keys, rows))
+            # Copied, since small arrays that stay among a worker's large ones keep it from reusing their memory.
+            self._pieces[shards.folder].append((keys.copy(), rows.copy()))
             self._bytes += rows.nbytes
         if self._bytes > _FLUSH_BYTES or time.monotonic() - self._since > _FLUSH_SECONDS:
             self.flush()

@@ -15,7 +15,9 @@ from replens.study.search.halving import FEWEST_FINALISTS, beginning, nested_ord
 from replens.study.search.rounds import Search, by_content
 from replens.study.trials import Selection, make_trial
 
-_REPORT_SECONDS = 4
+_REPORT_SECONDS = 2
+_OVERRUN = 1.1
+"""Estimates err high, and a finalist is a large step, so a plan may run this much over."""
 _FEWEST_TEST_IMAGES = 60
 
 
@@ -31,7 +33,7 @@ def finalists(opened: OpenStudy, plan: Plan, ranks: Ranks, minutes: float | None
         steps = [step for step in plan.steps if not step.obstacle(trial)]
         needed = sum(each.seconds for each in dataset_work(Plan(plan.spec, trial, steps), timer, disk=False))
         left = deadline - time.monotonic() - _REPORT_SECONDS
-        if needed <= left:
+        if needed <= _OVERRUN * left:
             break
         if len(selection.layers) > FEWEST_FINALISTS:
             selection = replace(selection, layers=dict(list(selection.layers.items())[:-1]))
