@@ -59,7 +59,7 @@ def start(monkeypatch):
     """Start a run in a process forked from one that has torch imported already."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["replens.training.session", "replens.datasets", "torch._dynamo", __name__])
+    context.set_forkserver_preload(["replens.training.loop", "replens.datasets", "torch._dynamo", __name__])
     processes = []
 
     def start(out, epochs):
