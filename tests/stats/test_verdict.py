@@ -44,9 +44,6 @@ def test_verdict_tests_the_top_scorer_unadjusted_and_agrees_with_its_gap(seed, g
         wins, losses = (np.sum(sign * (1.0 * scores[verdict.best] - scores[name]) > 0) for sign in (1, -1))
         if wins + losses > 20 and wins > losses and not folds:  # McNemar's mid-p test
             p[name] = 2 * binom.sf(wins, wins + losses, 0.5) + binom.pmf(wins, wins + losses, 0.5)
-        elif wins + losses > 20:
-            assert verdict.p_values[name] <= p[name]
-            p[name] = verdict.p_values[name]
     assert verdict.p_values == pytest.approx(p | {verdict.best: 1})
     assert (verdict.winner is not None) == (max(p.values()) <= 0.05) == (len(verdict.contenders) == 1)
     if not verdict.winner:

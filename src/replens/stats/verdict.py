@@ -81,7 +81,7 @@ def rank_scores(scores: Mapping[str, Score]) -> Verdict:
         note = "there is no other model to compare it with"
         return Verdict(names[0], None, names, None, {names[0]: 1.0}, best.estimate(), note=note)
 
-    p = best.p_values(rivals, mid_p=True)
+    p = best.p_values(rivals, mid_p=best.design.folds is None)  # under folds the variance is only estimated
     p_values = dict(zip(names, [1.0, *p.tolist()], strict=True))
     closest = int(p.argmax())
     wins = p[closest] <= ALPHA
