@@ -29,7 +29,7 @@ def describe(evidence: Evidence) -> Section:
     }
     caption = (
         f"Each model's last round. The score is the {metric.title} of a quick ridge regression, with each image "
-        "predicted from the others; it is lower than the final score, which has more images to learn from."
+        "predicted from the others. It ranks the models; the final score is measured on other images."
     )
     figures = [
         Figure("table", "Who was dropped, and when", lines, caption, formats=formats),
