@@ -66,7 +66,7 @@ def test_nothing_leaks_and_folds_follow_content_not_order_or_names(seed, holdout
 def test_small_data_is_split_repeatedly_and_large_data_once():
     small, large = (make_split(target_of(np.arange(n) % 2), keys=np.arange(n)) for n in (400, 2000))
     assert (small.repeats, len(small.first().folds), large.repeats) == (6, 5, 1)
-    assert len({fold.test.tobytes() for fold in small.folds}) == 40
+    assert len({fold.test.tobytes() for fold in small.folds}) == 30
 
 
 def test_a_leak_takes_its_group_out_of_a_given_split_unless_that_is_official():
