@@ -13,12 +13,12 @@ from sklearn.preprocessing import normalize
 from replens import store
 from replens.analyses.analysis import Analysis
 from replens.analyses.describe.ensemble import describe
-from replens.analyses.describe.phrases import joined
 from replens.analyses.findings import Findings
 from replens.analyses.fit import Fit, fits_of
 from replens.analyses.trial import Trial
 from replens.compute.splits import stratified_sample
 from replens.core import registry
+from replens.core.errors import joined
 from replens.core.features import Features
 from replens.evaluation import (
     RETRIEVAL,

@@ -6,12 +6,12 @@ from typing import Annotated
 from pydantic import Field
 
 from replens.analyses.analysis import Analysis
-from replens.analyses.describe.phrases import joined
 from replens.analyses.describe.transfer import describe
 from replens.analyses.findings import Findings, Missing
 from replens.analyses.fit import Fit, fits_of
 from replens.analyses.trial import Trial
 from replens.core import registry
+from replens.core.errors import joined
 from replens.core.section import Record
 from replens.evaluation import Score, baseline, decide, leaderboard_rows, rank_scores, verdict_rows
 

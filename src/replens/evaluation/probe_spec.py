@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from replens.core import registry
 from replens.core.errors import InputError, unknown_name
 from replens.core.options import Options
+from replens.core.results import PROBE_TITLES
 from replens.evaluation.metric import Metric
 from replens.evaluation.target import Target
 from replens.probes.multilabel import MultilabelProbe
@@ -25,7 +26,6 @@ RETRIEVAL = "retrieval"
 
 _LINEAR: dict[str, Callable[..., BaseEstimator]] = {"multilabel": MultilabelProbe, "regress": RidgeProbe}
 _RECIPES = {"vissl": (VISSL_RECIPE, "crop_flip"), "plain": (PLAIN_RECIPE, "simclr")}
-_TITLES = {"knn": "k-NN", "kmeans": "k-means"}
 _CLUSTERING_REPEATS = 3
 
 
@@ -74,7 +74,7 @@ class ProbeSpec:
 
     @property
     def title(self) -> str:
-        return _TITLES.get(self.name, self.name)
+        return PROBE_TITLES.get(self.name, self.name)
 
     @property
     def protocol(self) -> str:

@@ -5,6 +5,7 @@ from math import isfinite
 
 import numpy as np
 
+from replens.core.errors import joined
 from replens.evaluation.metric import Metric, mean_of
 from replens.evaluation.probe_spec import RETRIEVAL
 from replens.evaluation.retrieval import gallery_counts, gallery_split
@@ -120,10 +121,7 @@ def _contest(verdict: Verdict, scores: Mapping[str, Score], metric: Metric) -> s
     if verdict.winner:
         lead = abs(scores[best].value - scores[others[0]].value)
         return f"Its lead of {metric.gap_text(lead)} over {others[0]} is real."
-    rivals = verdict.contenders[1:]
-    if len(rivals) > 4:
-        rivals = [*rivals[:3], f"{len(rivals) - 3} others"]
-    names = " and ".join(filter(None, [", ".join(rivals[:-1]), rivals[-1]]))
+    names = joined(verdict.contenders[1:])
     if verdict.note or verdict.regret is None:
         return f"{names} may be as good ({verdict.note})."
     return f"{names} may be as good; {best} is at most {metric.gap_text(verdict.regret)} behind the best."

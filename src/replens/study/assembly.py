@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from replens.analyses import Findings, Fit, Trial
-from replens.analyses.describe.phrases import joined
 from replens.analyses.findings import Failure, Standout
+from replens.core.errors import joined
 from replens.core.results import FINDING_COLUMNS, Results, results_table
 from replens.core.section import Record
 from replens.evaluation import PREDICTION_TYPES, Outputs, prediction_columns

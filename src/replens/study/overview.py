@@ -3,7 +3,8 @@
 import pandas as pd
 
 from replens.analyses import Findings
-from replens.analyses.describe.phrases import extreme, joined
+from replens.analyses.describe.phrases import extreme
+from replens.core.errors import joined
 from replens.core.section import Figure, Format, Record
 from replens.study.opening import OpenStudy
 

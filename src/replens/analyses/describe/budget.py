@@ -1,7 +1,8 @@
 """The section of `budget`."""
 
 from replens.analyses.describe.evidence import Evidence, by_model, records
-from replens.analyses.describe.phrases import capitalised, extreme, joined, shown
+from replens.analyses.describe.phrases import capitalised, extreme, shown
+from replens.core.errors import joined
 from replens.core.section import Figure, Format, Record, Section
 from replens.stats import ALPHA
 

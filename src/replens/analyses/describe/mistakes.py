@@ -1,7 +1,8 @@
 """The section of `mistakes`."""
 
 from replens.analyses.describe.evidence import Evidence
-from replens.analyses.describe.phrases import extreme, joined
+from replens.analyses.describe.phrases import extreme
+from replens.core.errors import joined
 from replens.core.section import Figure, Format, Record, Section
 
 _PER_CLASS = {

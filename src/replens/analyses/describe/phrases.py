@@ -1,7 +1,6 @@
 """Numbers and names as sentences give them."""
 
-from collections.abc import Iterable
-
+from replens.core.errors import joined
 from replens.core.section import Record
 
 
@@ -12,16 +11,6 @@ def shown(value: float, style: str = "percent") -> str:
     if style == "points":
         return f"{100 * value:.1f} points"
     return f"{value:,.3f}" if abs(value) < 10 else f"{value:,.1f}"
-
-
-def joined(names: Iterable[str], most: int = 4) -> str:
-    """`a`, `a and b`, or `a, b and c`."""
-    names = list(dict.fromkeys(names))
-    if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
-    if len(names) < 2:
-        return "".join(names)
-    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def extreme(rows: list[Record], who: str = "{model}", style: str = "percent", highest: bool = True) -> str:
