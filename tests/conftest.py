@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,28 @@ def flowers(shared):
     """ResNet-50 features of Flowers-102: train_features, train_labels, test_features and test_labels."""
     with np.load(shared / "flowers102-resnet50.npz") as file:
         return {name: file[name].astype(np.float32) if "features" in name else file[name] for name in file}
+
+
+@pytest.fixture
+def cuda():
+    """The name of the GPU, or of a stand-in for it where there is none."""
+    import torch
+
+    from tests.simulated_gpu import simulated_gpu
+
+    with nullcontext() if torch.cuda.is_available() else simulated_gpu():
+        yield "cuda"
+
+
+@pytest.fixture(params=["cuda", "mps"])
+def accelerator(request):
+    import torch
+
+    if request.param == "cuda":
+        return request.getfixturevalue("cuda")
+    if not torch.mps.is_available():
+        pytest.skip("there is no MPS device")
+    return "mps"
 
 
 @pytest.fixture(autouse=True)

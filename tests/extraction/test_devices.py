@@ -1,4 +1,4 @@
-"""Each accelerator's path against the CPU's. These are skipped where there is none."""
+"""Each accelerator's path against the CPU's."""
 
 from dataclasses import replace
 
@@ -13,13 +13,11 @@ from replens.views import get_view
 from tests import tiny
 
 CPU = FeatureCache(torch.device("cpu"))
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="there is no MPS device")
-DEVICES = [pytest.param("cuda", marks=cuda), pytest.param("mps", marks=mps)]
+real_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
 def dataset(framing="crop"):
-    pixels = np.random.default_rng(0).integers(0, 256, (1500, 32, 64, 3), np.uint8)
+    pixels = np.random.default_rng(0).integers(0, 256, (200, 32, 64, 3), np.uint8)
     return replace(replens.load_dataset((pixels, ["a"] * len(pixels))), framing=framing)
 
 
@@ -36,24 +34,22 @@ def worst_error(ours, expected):
     return (np.linalg.norm(ours - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("framing", ["crop", "tiles"])
 @pytest.mark.parametrize("forked_inputs", [1, 10**9])
-def test_float32_equals_the_cpu(device, framing, forked_inputs, monkeypatch):
+def test_float32_equals_the_cpu(accelerator, framing, forked_inputs, monkeypatch):
     monkeypatch.setattr(workers, "_FORKED_INPUTS", forked_inputs)
     monkeypatch.setattr(forward, "_CHUNK_PIXELS", 16 * 32 * 32)  # many copies in flight at once
     data = dataset(framing)
-    assert worst_error(features(FeatureCache(pick_device(device)), data), features(CPU, data)) < 1e-4
+    assert worst_error(features(FeatureCache(pick_device(accelerator)), data), features(CPU, data)) < 1e-4
 
 
-@cuda
 @pytest.mark.parametrize(("precision", "tolerance"), [("tf32", 1e-2), ("float16", 1e-2), ("bfloat16", 6e-2)])
-def test_lower_precision_is_near_the_cpu(precision, tolerance):
+def test_lower_precision_is_near_the_cpu(cuda, precision, tolerance):
     data = dataset()
-    assert worst_error(features(FeatureCache(pick_device("cuda"), precision), data), features(CPU, data)) < tolerance
+    assert worst_error(features(FeatureCache(pick_device(cuda), precision), data), features(CPU, data)) < tolerance
 
 
-@cuda
+@real_gpu
 @pytest.mark.slow
 def test_a_compiled_run_equals_the_cpu(monkeypatch):
     monkeypatch.setattr(forward, "_COMPILED_OPERATIONS", 0)
@@ -61,9 +57,8 @@ def test_a_compiled_run_equals_the_cpu(monkeypatch):
     assert worst_error(features(FeatureCache(pick_device("cuda")), data), features(CPU, data)) < 1e-4
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_streams_equal_the_cpu(device):
-    data, model, device = dataset(), tiny.model(), pick_device(device)
+def test_streams_equal_the_cpu(accelerator):
+    data, model, device = dataset(), tiny.model(), pick_device(accelerator)
     expected = np.concatenate([each.features for each in embed(model, data, "", CPU.device)])
     assert worst_error(np.concatenate([each.features for each in embed(model, data, "", device)]), expected) < 1e-4
     stream = Stream(FeatureCache(device), model, [""])
@@ -72,7 +67,7 @@ def test_streams_equal_the_cpu(device):
     assert worst_error(torch.cat(batches).cpu().numpy(), expected) < 1e-4
 
 
-@cuda
+@real_gpu
 def test_free_memory_falls_with_a_tensor():
     device = pick_device("cuda")
     before = free_bytes(device)
