@@ -61,6 +61,8 @@ class SimulatedGpu(TorchFunctionMode):
             return {"device": CUDA, "is_cuda": True, "is_cpu": False}[function.__self__.__name__]
         if name in ("to", "cpu", "cuda"):
             return self._moved(name, *args, **kwargs)
+        if name == "__deepcopy__":
+            return _placed(function(*args), on_device(args[0]))
         if name == "pin_memory":
             return args[0].clone()
         tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, Tensor)]

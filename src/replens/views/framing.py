@@ -6,9 +6,10 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
+from replens.core.cropping import resized_square
+
 MAX_SIDE = 32_000  # OpenCV's warps hold coordinates in 16 bits.
 CROP_TRIES = 10
-_MAX_ASPECT = 32
 
 
 def canvas(image: Image.Image, size: int = 224) -> np.ndarray:
@@ -16,13 +17,7 @@ def canvas(image: Image.Image, size: int = 224) -> np.ndarray:
     shorter = min(image.size)
     width, height = (int(round(size * 256 / 224) * side / shorter) for side in image.size)
     left, top = round((width - size) / 2), round((height - size) / 2)
-    if max(image.size) <= _MAX_ASPECT * shorter:
-        resized = image.resize((width, height), Image.Resampling.BILINEAR)
-        return np.array(resized.crop((left, top, left + size, top + size)))
-    # A sliver resized whole can take gigabytes. Resizing only its centre differs by rounding alone.
-    x, y = image.width / width, image.height / height
-    box = (left * x, top * y, min((left + size) * x, image.width), min((top + size) * y, image.height))
-    return np.array(image.resize((size, size), Image.Resampling.BILINEAR, box))
+    return resized_square(image, (width, height), left, top, size, Image.Resampling.BILINEAR).copy()
 
 
 def crop_box(
