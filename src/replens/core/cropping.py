@@ -4,8 +4,6 @@ import numpy as np
 from PIL import Image
 
 _LONGEST_RESIZE = 8_192
-_TALL = 100
-"""Pillow resizes along the rows first, but down the columns first in a picture this many times taller than wide."""
 
 
 def resized_square(
@@ -18,7 +16,8 @@ def resized_square(
         x, y = image.width / width, image.height / height
         box = left * x, top * y, min((left + side) * x, image.width), min((top + side) * y, image.height)
         return np.asarray(image.resize((side, side), resample, box))
-    if min(left, top) < 0 or image.height >= _TALL * min(image.width, side):
+    pillow_shrinks_height_first = image.height - height > max(0, 2 * (image.width - width))
+    if pillow_shrinks_height_first or min(left, top) < 0:
         return np.asarray(image.resize(resized, resample).crop((left, top, left + side, top + side)))
     # Leaving out the unused columns between the two passes changes no pixel.
     columns = image.resize((width, image.height), resample).crop((left, 0, left + side, image.height))
