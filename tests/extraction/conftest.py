@@ -1,8 +1,9 @@
+import sys
+
 import pytest
 
 from replens.datasets.images import FileImages
 from replens.extraction import workers
-from replens.extraction.processes import can_fork
 from replens.models import Model
 from replens.models.network import Network
 from tests import tiny
@@ -38,7 +39,7 @@ def counts(monkeypatch):
 @pytest.fixture
 def forked(monkeypatch):
     """Even the smallest job is fed by two processes."""
-    if not can_fork():
+    if sys.platform != "linux":
         pytest.skip("this system feeds from threads")
     monkeypatch.setattr(workers, "_FORKED_INPUTS", 1)
     monkeypatch.setattr(workers, "worker_count", lambda device: 2)

@@ -1,5 +1,6 @@
 """Each accelerator's path against the CPU's."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,8 @@ import torch
 
 import replens
 from replens.compute.device import free_bytes, pick_device
-from replens.extraction import FeatureCache, Inputs, Need, Stream, embed, fill, forward, workers
+from replens.extraction import FeatureCache, Inputs, Need, Stream, embed, fill, forward, survey, workers
+from replens.measures.copies import signature
 from replens.views import get_view
 from tests import tiny
 
@@ -65,6 +67,31 @@ def test_streams_equal_the_cpu(accelerator):
     batches = [outputs[0] for _, outputs in stream.batches(Inputs(data, np.arange(len(data))), 100)]
     assert batches[0].device == device
     assert worst_error(torch.cat(batches).cpu().numpy(), expected) < 1e-4
+
+
+def test_a_process_that_runs_ahead_of_the_gpu_overwrites_nothing(cuda, monkeypatch):
+    monkeypatch.setattr(workers, "_FORKED_INPUTS", 1)
+    monkeypatch.setattr(forward, "_CHUNK_PIXELS", 16 * 32 * 32)
+    data, cache = dataset(), FeatureCache(pick_device(cuda))
+    rows = np.arange(len(data))
+    fill(cache, data, [Need(tiny.model(), "", Inputs(data, rows))], survey=rows)
+    assert np.array_equal(survey(data).signatures[rows], [signature(data.images.open(row)) for row in rows])
+
+
+def test_pixels_that_find_no_room_on_the_gpu_wait_on_the_host(cuda, monkeypatch):
+    data, move = dataset(), torch.Tensor.to
+
+    def to(tensor, *args, **kwargs):
+        if tensor.dtype == torch.uint8 and "device" not in threading.current_thread().name:
+            raise torch.OutOfMemoryError
+        return move(tensor, *args, **kwargs)
+
+    need = Need(tiny.model(), "", Inputs(data, np.arange(len(data))))
+    fill(CPU, data, [need])
+    cache = FeatureCache(pick_device(cuda))
+    monkeypatch.setattr(torch.Tensor, "to", to)
+    assert fill(cache, data, [need]).failed == {}
+    assert worst_error(np.asarray(cache.read(need)), np.asarray(CPU.read(need))) < 1e-4
 
 
 @real_gpu

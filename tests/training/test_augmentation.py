@@ -85,14 +85,10 @@ def test_crops_equal_pillows(shared, size):
         assert np.abs(np.array(F.hflip(theirs) if flip < 0.5 else theirs, int) - ours).mean() < 1.5
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_distorting_on_the_device_gives_the_same_batches(device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
+def test_distorting_on_the_device_gives_the_same_batches(accelerator):
     with ThreadPoolExecutor(2) as pool:
         corpus, small = Corpus.load(stripes()), settings(image_size=16, batch_size=4)
-        host, other = (Batches(corpus, small, 2, torch.device(name), pool) for name in ("cpu", device))
-        other.on_host = False
+        host, other = (Batches(corpus, small, 2, torch.device(name), pool) for name in ("cpu", accelerator))
         for (images, batch), (theirs, their_batch) in zip(host.epoch(1), other.epoch(1), strict=True):
             assert batch.rows.tolist() == their_batch.rows.tolist()
             assert (images - theirs.cpu()).abs().mean() < 0.04

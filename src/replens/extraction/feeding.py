@@ -8,6 +8,7 @@ from itertools import chain
 
 import numpy as np
 from PIL import Image
+from torch import Tensor
 
 from replens.core.dataset import Dataset
 from replens.core.errors import UnreadableImageError
@@ -29,7 +30,7 @@ class Batch:
     keys: list[int]
     tiles: list[int]
     """How many rows of `pixels` belong to each input."""
-    pixels: np.ndarray
+    pixels: np.ndarray | Tensor
 
 
 @dataclass

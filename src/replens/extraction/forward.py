@@ -21,13 +21,15 @@ _TIMED_IMAGES = 8
 """Fewer images than this say nothing about a model's speed."""
 
 
-def upload(pixels: np.ndarray, device: torch.device) -> np.ndarray | Tensor:
-    """For CUDA, the pixels copied through pinned memory on a stream of their own, while other batches compute."""
-    if device.type != "cuda":
-        return pixels
+def upload(pixels: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """The pixels copied to a CUDA device through pinned memory, on a stream of their own while others compute."""
     stream = _copy_stream(device)
     with torch.cuda.device(device), torch.cuda.stream(stream):
-        tensor = torch.from_numpy(pixels).pin_memory().to(device, non_blocking=True)
+        pinned = torch.as_tensor(pixels).pin_memory()
+        try:
+            tensor = pinned.to(device, non_blocking=True)
+        except torch.OutOfMemoryError:  # the network copies them itself, once earlier batches have left
+            return pinned
     stream.synchronize()
     tensor.record_stream(torch.cuda.default_stream(device))
     return tensor

@@ -18,7 +18,7 @@ from replens.core.progress import progress
 from replens.extraction import surveying
 from replens.extraction.cache import FeatureCache
 from replens.extraction.feeding import CELL, SURVEY, Batch, Feeder, Prepared
-from replens.extraction.forward import Forward, upload
+from replens.extraction.forward import Forward
 from replens.extraction.inputs import Need
 from replens.extraction.pending import Job, Pending, pending
 from replens.extraction.ranks import Ranks
@@ -26,7 +26,7 @@ from replens.extraction.workers import run_chunks, worker_count
 from replens.store.shards import ShardStore
 
 _FLUSH_SECONDS = 10
-_FLUSH_BYTES = 128 << 20
+_FLUSH_BYTES = 64 << 20
 _SURVEY_CHUNK = 64
 
 Piece = tuple[ShardStore, np.ndarray, np.ndarray]
@@ -208,13 +208,10 @@ class _Pass:
             keys = self.dataset.digests[list(prepared.surveyed)]
             columns = zip(*prepared.surveyed.values(), strict=True)
             pieces += [(shards, keys, np.stack(rows)) for shards, rows in zip(self.survey_stores, columns, strict=True)]
-        uploaded = {}
         for number, batch in prepared.batches.items():
             try:
                 if self._goes_on(number):
-                    if batch not in uploaded:
-                        uploaded[batch] = upload(batch.pixels, self.cache.device)
-                    outputs = self.forwards[number](uploaded[batch], batch.tiles)
+                    outputs = self.forwards[number](batch.pixels, batch.tiles)
                     pieces += self._pieces(number, batch, outputs, cells[cells["job"] == number])
             except Exception as error:
                 self._fail(number, error)

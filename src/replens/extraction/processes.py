@@ -11,7 +11,8 @@ import pickle
 import signal
 import sys
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -25,9 +26,22 @@ _SHARED_BYTES = 256 << 20
 _PATIENCE_SECONDS = 600
 
 
-def can_fork() -> bool:
-    """Windows cannot, the system libraries of macOS do not survive it, and a daemon may have no children."""
-    return sys.platform == "linux" and not multiprocessing.current_process().daemon
+@contextmanager
+def forked(feeder: Feeder, count: int) -> Iterator[list["FeedingProcess"]]:
+    """Up to `count` processes. Windows cannot fork, macOS's libraries do not survive it, and a daemon may not."""
+    processes: list[FeedingProcess] = []
+    try:
+        if sys.platform == "linux" and not multiprocessing.current_process().daemon:
+            feeder.warm_up()
+            with suppress(OSError):  # the system has no room for more
+                while len(processes) < count:
+                    processes.append(FeedingProcess(feeder))
+        yield processes
+    finally:
+        for each in processes:  # all at once, since each takes a while to give its memory back
+            each.process.kill()
+        for each in processes:
+            each.process.join()
 
 
 class FeedingProcess:
@@ -35,25 +49,21 @@ class FeedingProcess:
         self._feeder = feeder
         self._shared = memoryview(mmap.mmap(-1, _SHARED_BYTES))
         self._pipe, far_end = multiprocessing.Pipe()
-        self._process = multiprocessing.get_context("fork").Process(target=self._serve, args=[far_end], daemon=True)
+        self.process = multiprocessing.get_context("fork").Process(target=self._serve, args=[far_end], daemon=True)
         with far_end, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-            self._process.start()
+            self.process.start()
 
     def prepare(self, cells: np.ndarray) -> Prepared:
-        """As `Feeder.prepare`. The arrays lie in shared memory, which the next call overwrites."""
+        """As `Feeder.prepare`. The pixels lie in shared memory, which the next call overwrites."""
         with suppress(OSError, EOFError):
             self._pipe.send(cells)
             if not self._pipe.poll(_PATIENCE_SECONDS):
-                self.stop()
+                self.process.kill()
             elif reply := self._pipe.recv():
                 header, spans = reply
                 return pickle.loads(header, buffers=[self._shared[span] for span in spans])
         return self._feeder.prepare(cells)
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.join()
 
     def _serve(self, pipe: Connection) -> None:
         self._pipe.close()  # so that the parent's death ends `recv`

@@ -13,7 +13,7 @@ from replens.core.dataset import Dataset
 from replens.core.errors import UnreadableImageError
 from replens.extraction.cache import FeatureCache
 from replens.extraction.feeding import CELL, Feeder, Prepared
-from replens.extraction.forward import Forward, upload
+from replens.extraction.forward import Forward
 from replens.extraction.inputs import Inputs
 from replens.extraction.workers import run_chunks
 from replens.models import Model
@@ -73,7 +73,7 @@ class Stream:
                 return _Chunk(inputs.rows[:0], [], prepared.unreadable)
             batch = prepared.batches[0]
             rows = inputs.rows[batch.keys]
-            outputs = self._forward(upload(batch.pixels, self._device), batch.tiles, to)
+            outputs = self._forward(batch.pixels, batch.tiles, to)
             for output in outputs:
                 self._forward.check_finite(output, inputs.dataset.ids[rows])
             return _Chunk(rows, outputs, prepared.unreadable)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -12,12 +12,15 @@ import torch
 
 from replens.core.ranks import launch
 from replens.extraction.feeding import Feeder, Prepared
-from replens.extraction.processes import FeedingProcess, can_fork
+from replens.extraction.forward import upload
+from replens.extraction.processes import FeedingProcess, forked
 
 T = TypeVar("T")
 _FORKED_INPUTS = 1000
 """Fewer inputs than this do not repay starting processes."""
 _FEW_WORKERS = 4
+_WAITING_CHUNKS = 4
+"""So many may wait on a GPU before any decoding pauses."""
 _LARGE_SIDE = 128
 _LARGE_BLOCK = 31 << 20
 """Once a block has been freed, glibc reuses smaller ones without faulting them in again. It learns up to 32 MiB."""
@@ -55,30 +58,31 @@ def run_chunks(
     idle: SimpleQueue[Feeder | FeedingProcess] = SimpleQueue()
 
     def work(cells: np.ndarray) -> T:
-        source = idle.get()
-        try:
-            return finish(cells, source.prepare(cells))
-        finally:
-            idle.put(source)
+        with ExitStack() as turn:
+            source = idle.get()
+            turn.callback(idle.put, source)
+            prepared = source.prepare(cells)
+            if device.type == "cuda":
+                for batch in set(prepared.batches.values()):
+                    batch.pixels = upload(batch.pixels, device)
+                turn.close()  # the source decodes its next chunk while this one waits for the device
+            return finish(cells, prepared)
 
     np.empty(_LARGE_BLOCK, np.uint8)
     with ExitStack() as cleanup:
-        if _processes_pay(feeder, inputs, workers) and can_fork():
-            feeder.warm_up()
-            with suppress(OSError):  # the system has no room for more
-                for _ in range(workers):
-                    process = FeedingProcess(feeder)
-                    cleanup.callback(process.stop)
-                    idle.put(process)
+        if _processes_pay(feeder, inputs, workers):
+            for process in cleanup.enter_context(forked(feeder, workers)):
+                idle.put(process)
         while idle.qsize() < workers:
             idle.put(feeder)
-        pool = ThreadPoolExecutor(workers, "replens", torch.set_num_threads, (max(1, threads // workers),))
+        spare = _WAITING_CHUNKS if device.type == "cuda" else 0
+        pool = ThreadPoolExecutor(workers + spare, "replens", torch.set_num_threads, (max(1, threads // workers),))
         cleanup.callback(torch.set_num_threads, threads)
         cleanup.callback(pool.shutdown, wait=False, cancel_futures=True)
         running: deque[Future[T]] = deque()
         for cells in chunks:
             running.append(pool.submit(work, cells))
-            if len(running) > 2 * workers:
+            if len(running) > 2 * workers + spare:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
