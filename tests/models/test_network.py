@@ -15,9 +15,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from replens.core.errors import InputError
 from replens.models import Preprocessing, load_model
-from replens.models.fast.cpu.linear import Product
-from replens.models.fast.cpu.resnet import FusedBlock
-from replens.models.fast.cpu.winograd import Winograd
+from replens.models.fast.onednn import Convolution, Product
+from replens.models.fast.winograd import Winograd
 from replens.models.network import cuda_arithmetic
 from tests.models.running import error, literally, lived_in, made, pictures, run, standard
 
@@ -83,11 +82,11 @@ def test_vissl_windows(resnet):
 
 @pytest.mark.parametrize("layer", ["conv1", "bn1", "maxpool", "layer1.0", "layer1.1.bn3", "layer2.0.downsample.0"])
 def test_a_tap_is_unchanged_by_rewrites_and_in_place_relus(layer, resnet, monkeypatch):
-    monkeypatch.setattr("replens.models.fast.cpu.convolution.has_avx512", lambda: False)
+    monkeypatch.setattr("replens.models.fast.onednn.has_avx512", lambda: False)
     network = (model := handle(resnet)).open([f"{layer}:none", ""])
     tapped, final = network(np.stack([model.prepare(image) for image in pictures()]))
     expected = outputs(resnet, [layer, "avgpool"])
-    assert uses(network, FusedBlock)
+    assert uses(network, Convolution)
     assert uses(network, Winograd)
     assert error(tapped, expected[layer]) < 1e-5
     assert error(final, expected["avgpool"].flatten(1)) < 1e-5
@@ -191,7 +190,7 @@ def test_a_module_needs_its_preprocessing():
 
 
 def test_a_rewrite_that_disagrees_is_dropped(resnet, monkeypatch):
-    monkeypatch.setattr("replens.models.fast.cpu.convolution.has_avx512", lambda: False)
+    monkeypatch.setattr("replens.models.fast.onednn.has_avx512", lambda: False)
     monkeypatch.setattr(Winograd, "forward", lambda self, images: images.clone())
     assert error(run(handle(resnet), ["layer4:none"])[0], outputs(resnet, ["layer4"])["layer4"]) < 1e-5
 
@@ -352,13 +351,3 @@ def test_a_device_agrees_with_the_cpu(device, precision, tolerance, resnet, vit)
         assert {values.device.type for values in found} == {device}
         for values, expected in zip(found, run(model, ["stage3", ""]), strict=True):
             assert error(values.cpu(), expected) < tolerance
-
-
-@pytest.mark.parametrize(("tap", "tokens"), [("", 1), ("norm:cls", 1), ("norm:cls+mean", 17)])
-def test_the_last_mlp_of_a_vit_runs_only_on_the_tokens_that_are_read(tap, tokens):
-    model = load_model("random:test_vit", image_size=64)
-    network, seen = model.open([tap]), []
-    network._tapped.module.blocks[-1].mlp.register_forward_hook(lambda _, given, out: seen.append(out.shape[1]))
-    found = network(np.stack([model.prepare(image) for image in pictures()]))
-    assert (network.accelerated, seen) == (True, [tokens])
-    assert error(found[0], run(model, [tap], count=3)[0]) < 1e-5

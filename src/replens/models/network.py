@@ -18,8 +18,8 @@ from replens.models.survey import agree, fixed_batch
 from replens.models.taps import Tapped
 
 _HALF_TYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
-_CPU_PIXELS = 8 * 224 * 224
-"""In one chunk. Larger ones fall out of the processor's cache."""
+_CPU_PIXELS = 6 * 224 * 224
+"""In one chunk. With more, a ConvNeXt's maps pass 32 MiB, and glibc maps fresh memory for each."""
 _DEVICE_PIXELS = 256 * 224 * 224
 """In one chunk at most. Larger ones are no faster."""
 _BYTES_PER_PIXEL = 1024

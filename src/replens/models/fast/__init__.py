@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import torch
-from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from replens.models.backbone import Backbone, shallow_copy
-from replens.models.fast import cpu
 from replens.models.fast.folding import fold_batch_norms
+from replens.models.fast.onednn import use_kernels
 
 
 def accelerate(backbone: Backbone, batch: Tensor, taps: Sequence[str], cpu_kernels: bool) -> nn.Module:
@@ -20,17 +19,8 @@ def accelerate(backbone: Backbone, batch: Tensor, taps: Sequence[str], cpu_kerne
     tapped = {tap.rpartition(":")[0] for tap in taps} - {""}
     fold_batch_norms(module, lambda: backbone.run(module, batch[:1].clone()), tapped)
     if cpu_kernels:
-        cpu.use_kernels(module, tapped)
+        use_kernels(module)
     for part in module.modules():
         if isinstance(part, nn.Conv2d):
             part.weight.data = part.weight.contiguous(memory_format=torch.channels_last)
-    if all(tap == "" or tap.endswith(":cls") for tap in taps):
-        _finish_only_the_class_token(module)
     return module
-
-
-def _finish_only_the_class_token(vit: nn.Module) -> None:
-    """After the last attention, nothing reads the patches. The residual sums broadcast the one token that is left."""
-    if type(vit) is VisionTransformer and vit.global_pool == "token" and type(last := vit.blocks[-1]) is Block:
-        for name in ("attn.proj", "norm2"):
-            last.get_submodule(name).register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
