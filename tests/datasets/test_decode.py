@@ -104,6 +104,12 @@ def test_every_mode_and_format_gives_the_colour(mode, kind):
     assert np.abs(pixels(encoded(Image.new("RGB", (9, 9), (204, 51, 0)).convert(mode), kind)) - (204, 51, 0)).max() <= 3
 
 
+def test_a_turned_palette_image_keeps_its_transparency():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert pixels(encoded(Image.new("P", (1, 1)), "PNG", transparency=0, exif=exif)).tolist() == [[[255, 255, 255]]]
+
+
 def test_transparency_lies_over_white():
     assert pixels(encoded(Image.new("RGBA", (1, 1), (0, 0, 0, 0)), "PNG")).tolist() == [[[255, 255, 255]]]
     assert pixels(encoded(Image.new("LA", (1, 1), (0, 51)), "PNG")).tolist() == [[[204, 204, 204]]]

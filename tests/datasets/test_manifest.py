@@ -247,3 +247,19 @@ def test_images_alone_are_read_whatever_the_other_columns_hold(load, tmp_path):
     for data in load_images(tmp_path / "m.csv"), load_images(pd.read_csv(tmp_path / "m.csv"), root=tmp_path):
         assert list(data.ids) == ["img/0.png", "img/1.png"]
         assert data.images.open(1).tobytes() == picture(1).tobytes()
+
+
+@pytest.mark.parametrize("name", ["label", "Diagnosis"])
+def test_no_other_column_stands_in_for_an_empty_label(load, tmp_path, name):
+    manifest = load(f"path,{name},colour\nimg/0.png,,red\nimg/1.png,,red\nimg/é.png,,blue\n")
+    frame = pd.read_csv(tmp_path / "m.csv")
+    others = load_dataset(tmp_path), load_dataset({"train": frame[:2], "test": frame[2:]}, root=tmp_path)
+    for data in manifest, *others, load_dataset((np.zeros((3, 4, 4), np.uint8), frame)):
+        assert (data.table["label"].count(), data.label_candidates) == (0, ("colour",))
+        assert f"The column {name!r} is empty" in data.notes[-1]
+    assert list(load_dataset(tmp_path / "m.csv", label="colour").table["label"]) == ["red", "red", "blue"]
+
+
+def test_an_empty_label_alone_is_unlabelled(load):
+    data = load("path,label\nimg/0.png,\nimg/1.png,\n")
+    assert (data.table["label"].count(), data.label_candidates, data.notes) == (0, (), [])

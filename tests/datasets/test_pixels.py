@@ -269,9 +269,8 @@ def test_a_changed_file_is_not_decoded_under_its_old_key(tmp_path):
     file = save(tmp_path / "a.jpg", image=picture(0))
     data = load_dataset(tmp_path)
     old = data.digests[0]
-    assert data.images.encoded(0) == file.read_bytes()
     save(file, image=picture(1))
-    for read in data.images.open, data.images.encoded, pickle.loads(pickle.dumps(data.images)).open:
+    for read in data.images.open, pickle.loads(pickle.dumps(data.images)).open:
         with pytest.raises(ReplensError, match=r"a\.jpg changed") as caught:
             read(0)
         assert not isinstance(caught.value, UnreadableImageError)
@@ -279,14 +278,3 @@ def test_a_changed_file_is_not_decoded_under_its_old_key(tmp_path):
     fresh = data.afresh()
     assert fresh.digests[0] != old
     assert fresh.images.open(0).tobytes() == Image.open(file).tobytes()
-
-
-def test_only_plain_jpegs_are_given_encoded(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    picture(0).save(tmp_path / "a.jpg", exif=exif)
-    picture(0).convert("CMYK").save(tmp_path / "b.jpg")
-    picture(0).save(tmp_path / "c.png")
-    picture(0).save(tmp_path / "d.jpg")
-    assert [load_dataset(tmp_path).images.encoded(row) is None for row in range(4)] == [True, True, True, False]
-    assert load_dataset(tmp_path, bands=[3, 2, 1]).images.encoded(3) is None

@@ -16,6 +16,7 @@ from PIL import Image
 
 from replens.core.errors import InputError
 from replens.datasets import load_dataset
+from replens.datasets import masks as masking
 from tests.datasets.layouts import picture
 
 
@@ -294,6 +295,13 @@ def test_a_level_of_sources_groups_the_images(tmp_path, pattern):
     data = load_dataset(build(tmp_path, names))
     assert set(data.table["label"]) == {"x", "y"}
     assert all(source in name for source, name in zip(data.table[data.group], data.ids, strict=True))
+
+
+def test_each_of_many_nested_folders_is_looked_at_a_few_times(tmp_path, monkeypatch):
+    asked, says_storage = [], masking.says_storage
+    monkeypatch.setattr(masking, "says_storage", lambda name: asked.append(name) or says_storage(name))
+    assert len(load_dataset(build(tmp_path, [f"patient{n}/study/1.jpg" for n in range(50)]))) == 50
+    assert len(asked) < 200
 
 
 def test_the_sources_in_a_tables_paths_group_the_images(tmp_path):

@@ -4,6 +4,7 @@ import math
 import pickle
 import pickletools
 import re
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -14,10 +15,10 @@ from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
 from replens.datasets.containers import find_files
-from replens.datasets.images import ArrayImages, ChainedImages
+from replens.datasets.images import ArrayImages
 from replens.datasets.samples import MAX_BYTES
 from replens.datasets.splits import split_in
-from replens.datasets.table import class_names, make_dataset, row_ids
+from replens.datasets.table import class_names, from_parts
 
 _BATCH = re.compile(r"(\w*batch[\d_]*|(train|test|val)(_data)?)(\.pkl|\.pickle)?")
 _ONE_BATCH = re.compile(r"[^.]*|.*\.(p|pkl|pickle)")
@@ -66,18 +67,9 @@ def cifar(path: Path) -> Dataset:
     if path.is_dir():
         _check_complete(files)
     meta = next((_load(file) for file in (folders[0] / "batches.meta", folders[0] / "meta") if file.is_file()), {})
-    tables, parts = [], []
-    for file in files:
-        batch = _load(file)
-        parts.append(ArrayImages(_pixels(batch, file)))
-        tables.append(_labels(batch, meta, len(parts[-1])).assign(split=split_in(file.name) or "train"))
-    table = pd.concat(tables, ignore_index=True)
-    return make_dataset(
-        table.assign(id=row_ids(table["split"])),
-        ChainedImages(parts, [len(part) for part in parts]),
-        official=table["split"].value_counts().to_dict() == _OFFICIAL_SIZES,
-        label_source="the batches' labels",
-    )
+    parts = [_read_batch(file, meta) for file in files]
+    dataset = from_parts(parts, label_source="the batches' labels")
+    return replace(dataset, official=dataset.table["split"].value_counts().to_dict() == _OFFICIAL_SIZES)
 
 
 def _check_complete(files: list[Path]) -> None:
@@ -86,22 +78,19 @@ def _check_complete(files: list[Path]) -> None:
         raise InputError(f"{files[0].parent} has only the batches {listing(sorted(numbers))}. Unpack it again.")
 
 
-def _pixels(batch: dict, file: Path) -> np.ndarray:
-    """Each row holds a square image's red plane, then its green and its blue."""
-    data = batch.get("data")
-    side = math.isqrt(data.shape[1] // 3) if isinstance(data, np.ndarray) and data.ndim == 2 else 0
-    if not side or not isinstance(data, np.ndarray) or data.shape[1] != 3 * side * side:
+def _read_batch(file: Path, meta: dict) -> tuple[pd.DataFrame, ArrayImages]:
+    """Each row of `data` holds a square image's red plane, then its green and its blue."""
+    batch = _load(file)
+    data = np.asarray(batch.get("data"))
+    side = math.isqrt(data.shape[1] // 3) if data.ndim == 2 else 0
+    if not side or data.shape[1] != 3 * side * side:
         raise InputError(f"{file} is no CIFAR batch. Expected 'data' with one square RGB image in each row.")
-    return data.reshape(-1, 3, side, side).transpose(0, 2, 3, 1)
-
-
-def _labels(batch: dict, meta: dict, count: int) -> pd.DataFrame:
-    table = pd.DataFrame(index=range(count))
+    table = pd.DataFrame({"split": [split_in(file.name) or "train"] * len(data)})
     for key, column in _LABELS.items():
         if key in batch:
             names = meta.get(f"{key.removesuffix('s')}_names")
             table[column] = batch[key] if names is None else class_names(batch[key], list(names))
-    return table
+    return table, ArrayImages(data.reshape(-1, 3, side, side).transpose(0, 2, 3, 1))
 
 
 def _load(file: Path) -> dict:

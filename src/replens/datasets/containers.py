@@ -1,15 +1,31 @@
-"""Finding a dataset's container files, and the split of each."""
+"""Files that hold many images: finding them and their splits, and random access to the images inside."""
 
 import re
+import struct
+import uuid
+import weakref
+from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from io import BytesIO
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from replens import store
 from replens.core.errors import InputError, listing
+from replens.core.files import atomic
+from replens.core.hashing import digest
+from replens.datasets.decode import read_header
+from replens.datasets.images import EncodedImages, Headers, ImageChangedError, spread
 from replens.datasets.splits import one_for_each_split, split_in
+from replens.datasets.table import columns_called
 from replens.datasets.tree import entries, is_image
 
 _MOST_ILLUSTRATIONS = 10
+_READ_FOR_A_SAMPLE = 16
 _COUNTED = re.compile(r"(?P<name>.*?)[-_.]?(?P<number>\d+)[-_]of[-_](?P<total>\d+)")
 _NUMBERED = re.compile(r"(?P<name>.*?)(?:^|[-_.]|(?=0\d))(?P<number>\d+)$")
 
@@ -58,6 +74,15 @@ def shard_splits(path: Path, files: list[Path], kind: str) -> tuple[dict[Path, s
     return splits, [f"The files of {listing(map(repr, outside))} are in no split, and are left out."] if outside else []
 
 
+def shard_table(frames: list[pd.DataFrame], splits: list[str | None]) -> pd.DataFrame:
+    """The shards' tables as one. Splits in their names overrule a column."""
+    table = pd.concat(frames, ignore_index=True)
+    if len(set(splits)) < 2:
+        return table
+    by_name = np.repeat(np.array(splits, object), [len(frame) for frame in frames])
+    return table.drop(columns=columns_called(table.columns, ["split"])).assign(split=by_name)
+
+
 def _stem(file: Path) -> str:
     return Path(file.name.removesuffix(".gz")).stem
 
@@ -86,3 +111,88 @@ def _check_complete(shards: list[Path]) -> None:
             f"{where} are only {len(shards):,} of {expected:,}. Download the missing ones. To use a part on purpose, "
             "give one file as the dataset, or rename the shards 1, 2, 3 and so on."
         )
+
+
+class _Scratch:
+    """A file in the cache that goes with the object. A copy in a worker process shares it and leaves it be."""
+
+    def __init__(self) -> None:
+        self.file = store.path("files", uuid.uuid4().hex, ".images")  # the system's temporary folder is often in memory
+        self.lock = self.file.with_suffix(".lock")
+        for path in self.file, self.lock:
+            weakref.finalize(self, path.unlink, missing_ok=True)
+
+
+class PackedImages(EncodedImages):
+    """The images of a file that can only be read from its start.
+
+    The first use copies them to a scratch file, which begins with their offsets. No file is held open between reads.
+    """
+
+    def __init__(self, path: Path, part: str, count: int) -> None:
+        self._path, self._part, self._count = path, part, count
+        self._loaded_state = _state(path)
+        self._scratch = _Scratch()
+        self._is_whole = True
+        """Whether every image that has been streamed lay inside the file."""
+
+    @abstractmethod
+    def _stream(self) -> Iterator[bytes]:
+        """Each image's bytes, in order."""
+
+    def __len__(self) -> int:
+        return self._count
+
+    def name(self, row: int) -> str:
+        return f"row {row} of {self._path}"
+
+    def stored(self, row: int) -> bytes:
+        unpacked = self._scratch.file
+        if not unpacked.exists():
+            self._unpack(unpacked)
+        with unpacked.open("rb", buffering=0) as file:
+            file.seek(8 * row)
+            start, end = struct.unpack("=2q", file.read(16))
+            file.seek(start)
+            return file.read(end - start)
+
+    def content_keys(self) -> np.ndarray:
+        """Remembered by the file's own key, so that an unchanged file is not read again."""
+        self._check_unchanged()
+        key = store.file_digest(self._path), self._part
+        if remembered := store.recall("files", key):
+            return remembered["keys"]
+        keys = np.fromiter(map(digest, self._stream()), np.uint64, self._count)
+        if store.file_digest(self._path) != key[0]:
+            raise ImageChangedError(str(self._path))
+        if self._is_whole:
+            store.keep("files", key, {"keys": keys})
+        return keys
+
+    def _sample_start(self, stream: Iterator[bytes], rows: range, count: int) -> Headers:
+        """The headers of `count` of the first few of `rows`, which `stream` gives, so that nothing is unpacked."""
+        first = rows[: count * _READ_FOR_A_SAMPLE]
+        chosen = set(spread(first, count))
+        return {row: read_header(BytesIO(data)) for row, data in zip(first, stream, strict=False) if row in chosen}
+
+    def _unpack(self, unpacked: Path) -> None:
+        unpacked.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._scratch.lock):
+            if unpacked.exists():
+                return
+            self._check_unchanged()
+            with atomic(unpacked) as partial, partial.open("wb") as file:
+                first = file.seek(8 * (self._count + 1))
+                offsets = np.cumsum([first, *map(file.write, self._stream())], dtype=np.int64)
+                file.seek(0)
+                file.write(offsets.tobytes())
+                self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
+        """The labels were read from this file too, and would no longer belong to its images."""
+        if not self._path.exists() or _state(self._path) != self._loaded_state:
+            raise ImageChangedError(str(self._path))
+
+
+def _state(file: Path) -> tuple[int, int]:
+    return file.stat().st_size, file.stat().st_mtime_ns

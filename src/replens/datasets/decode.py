@@ -1,6 +1,5 @@
 """Reading one image from stored bytes, a Pillow image or an array, before any choice of bands or scale."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -13,16 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, UnidentifiedImageError
 
 from replens.core.errors import InputError, ReplensError, UnreadableImageError
-from replens.datasets.samples import (
-    MAX_PIXELS,
-    Header,
-    Raw,
-    Samples,
-    check_size,
-    eight_bits,
-    is_transparency,
-    upright,
-)
+from replens.datasets.samples import MAX_PIXELS, Header, Raw, Samples, check_size, eight_bits, is_transparency, upright
 
 DEEP_SUFFIXES = ".png", ".tif", ".tiff", ".ppm", ".pgm", ".pnm", ".jp2", ".j2k", ".dcm", ".dicom", ".ima"
 _JPEG_SUFFIXES = ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"
@@ -38,16 +28,12 @@ _TIFF = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 
 
 def read_value(value: object, name: str) -> Raw:
-    """The image that a Python value stands for: a Pillow image, a path, a file's bytes, an array or a tensor."""
+    """The pixels of a Pillow image, an array or a tensor."""
     if isinstance(value, Image.Image):
         with reading(getattr(value, "filename", None) or name):
             if (value.format, value.mode) == ("TIFF", "RGBA"):  # the fourth band may be infrared
                 return _from_array(np.asarray(value))
             return _from_pillow(value.copy(), _orientation(value))
-    if isinstance(value, str | os.PathLike):
-        return read_bytes(read_file(os.fspath(value)), os.fspath(value))
-    if isinstance(value, bytes):
-        return read_bytes(value, name)
     return _from_array(as_array(value))
 
 
@@ -83,16 +69,6 @@ def read_header(file: IO[bytes]) -> Header | None:
         image = _open(file, start)
         return Header(*image.size, plain=not _is_deep(image) and not _deep_white(image, start))
     return None
-
-
-def is_plain_jpeg(data: bytes) -> bool:
-    """Whether any JPEG decoder gives the picture as it is: grey or RGB, and upright."""
-    if data.startswith(_JPEG):
-        with suppress(UnreadableImageError), reading("the header"):
-            image = _open(BytesIO(data), data)
-            check_size(*image.size)
-            return image.mode in ("L", "RGB") and _orientation(image) == 1
-    return False
 
 
 def as_array(value: object) -> np.ndarray:

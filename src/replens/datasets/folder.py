@@ -1,6 +1,7 @@
 """A folder of images, labelled by its levels of folders, by the tables in it, or by both."""
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import pandas as pd
@@ -24,9 +25,9 @@ from replens.datasets.labels import (
 from replens.datasets.levels import Levels, are_numbered, read_levels
 from replens.datasets.masks import remove_masks
 from replens.datasets.matching import FileIndex
-from replens.datasets.names import plain
+from replens.datasets.names import pairs_of, plain
 from replens.datasets.table import free_name, make_dataset
-from replens.datasets.tree import Contents, is_image, is_output, printable, printable_ids, scan
+from replens.datasets.tree import Contents, is_image, is_output, printable, scan
 
 
 @registry.datasets.register("image", general=True, recognise=lambda path: is_image(path.name) and path.is_file())
@@ -51,10 +52,9 @@ def folder(
     if tables or image_column:
         beside = contents if top == path else scan(path)
         found = read_tables(path, beside, FileIndex(top, contents), image_column)
-    source = listing((each.name for each in found if each.rows.shape[1]), 3)
     if image_column and not found:
         raise InputError(f"No table in {path} has a column {image_column!r} that names its images.")
-    table, listed = levels.table.assign(id=printable_ids(levels.files)), pd.DataFrame()
+    table, listed = levels.table, pd.DataFrame()
     if found:
         listed = combine(found, table["id"], has_split_folders=table["split"].notna().any())
         table = _side_by_side(table, listed)
@@ -67,7 +67,7 @@ def folder(
         homes = {"".join(name.partition("/")[:2]) for name in table["id"][outside]}
         where = f": {listing(sorted(homes))}" if "split" not in listed else ""
         notes.append(f"{outside.sum():,} images are in no split, and are left out{where}.")
-        table, names = table[~outside], [name for name, is_out in zip(names, outside, strict=True) if not is_out]
+        table, names = table[~outside], list(compress(names, ~outside))
     missing = [*map(printable, contents.missing), *(cell for each in found for cell in each.missing)]
     dataset = make_dataset(
         table,
@@ -78,6 +78,7 @@ def folder(
         label_source=levels.label_source,
         label_candidates=levels.candidates,
     )
+    source = listing((each.name for each in found if each.rows.shape[1]), 3)
     return _labelled(dataset, levels, listed, source) if found else dataset
 
 
@@ -118,7 +119,7 @@ def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: st
     if "label" in listed:
         table["label"] = table.pop("original_label")
     own = table[[name for name in table if name not in levels.table or name in ("id", "label", "split")]]
-    by_table = replace(dataset, table=own, label_source="", label_candidates=())
+    by_table = replace(dataset, table=own, label_source="", label_candidates=("label",) if "label" in listed else ())
     naming = [] if "label" in listed else _naming_classes(own, by_folder)
     by_table = with_labels(by_table, naming) if len(naming) == 1 else with_evident_label(by_table)
     candidates = (*by_table.label_candidates, *levels.candidates)
@@ -138,7 +139,9 @@ def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: st
         if len(by_table.label_columns) == 1:
             table[by_table.label_columns[0]] = whole
         return replace(by_table, table=table, label_source=f"{by_table.label_source} of {source}{also}")
-    return replace(dataset, table=table, label_source="", label_candidates=candidates) if candidates else dataset
+    if not candidates:
+        return dataset
+    return replace(dataset, table=table, label_source="", label_candidates=candidates, notes=by_table.notes)
 
 
 def _naming_classes(table: pd.DataFrame, by_folder: pd.Series) -> list[str]:
@@ -178,7 +181,7 @@ def _rivals(table: pd.DataFrame, by_folder: pd.Series) -> list[str]:
 
 def _are_nested(first: pd.Series, second: pd.Series) -> bool:
     """Whether the classes of one column are those of the other, or subdivide them."""
-    pairs = pd.DataFrame({"first": first, "second": second}).dropna().drop_duplicates()
+    pairs = pairs_of(first, second)
     return pairs["first"].is_unique or (pairs["second"].is_unique and len(pairs) <= 2 * pairs["first"].nunique())
 
 

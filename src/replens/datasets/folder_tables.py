@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,7 +23,7 @@ from replens.datasets.names import may_hold_labels, plain, says_storage
 from replens.datasets.splits import one_for_each_split, split_in
 from replens.datasets.spreadsheet import read_table
 from replens.datasets.table import standard_columns
-from replens.datasets.tree import Contents, Tree, stem
+from replens.datasets.tree import Contents, Tree, folder_of, stem
 
 _MOST_TABLES_IN_A_FOLDER = 100
 _FEWEST_TEMPLATE_ROWS = 10
@@ -47,11 +48,10 @@ def read_tables(folder: Path, contents: Contents, files: FileIndex, image_column
     tables = []
     for name in _worth_reading(contents):
         try:
-            table = _read(folder, name, files, image_column)
+            if table := _read(folder, name, files, image_column):
+                tables.append(table)
         except InputError as error:
             raise InputError(f"{name} lists this folder's images, but cannot be used. {error} {_FIX}") from error
-        if table is not None:
-            tables.append(table)
     # A list of class numbers names a few images too, if they are called 1.jpg, 2.jpg and so on.
     largest = max((len(table.rows) for table in tables), default=0)
     return [table for table in tables if len(table.rows) > largest / 2 or not _may_list_classes(table)]
@@ -59,27 +59,28 @@ def read_tables(folder: Path, contents: Contents, files: FileIndex, image_column
 
 def combine(tables: list[Table], images: pd.Series, has_split_folders: bool) -> pd.DataFrame:
     """One row for each image, with the columns of all the tables. The names of split lists give the split."""
-    stems = {table.stem for table in tables if split_in(table.stem) and "split" not in table.rows}
-    if "train" in map(plain, stems):
-        stems = {name for name in stems if plain(name) != "trainval"}
-    splits = {name: split_in(name) for name in stems}
-    if len(set(splits.values())) < (2 if has_split_folders else 1) or set(splits.values()) == {"train"}:
-        splits = {}
-    else:
-        try:
-            splits = dict(one_for_each_split(sorted(stems), "lists"))
-        except InputError as error:
-            raise InputError(f"{error} Or write folder:PATH to read the folder names alone.") from None
-    columns: dict[str, pd.Series] = {}
+    splits = _splits_of_lists({table.stem for table in tables if "split" not in table.rows}, has_split_folders)
+    frames = []
     for table in tables:
         rows = _with_every_class(table, tables)
-        rows = rows.assign(split=splits[table.stem]) if table.stem in splits else rows
-        positions = pc.index_in(pa.array(images), pa.array(rows.index)).fill_null(-1).to_numpy()
-        for name, column in rows.reset_index(drop=True).reindex(positions).reset_index(drop=True).items():
-            columns[name] = _merged(columns[name], column, table, images) if name in columns else column
+        frames.append(rows.assign(split=splits[table.stem]) if table.stem in splits else rows)
+    listed = _merged(tables, pd.concat(frames), images)
     if splits and "train" not in splits.values() and not has_split_folders:
-        columns["split"] = columns["split"].fillna("train")
-    return pd.DataFrame(columns, pd.RangeIndex(len(images)))
+        listed["split"] = listed["split"].fillna("train")
+    return listed
+
+
+def _splits_of_lists(stems: set[str], has_split_folders: bool) -> dict[str, str]:
+    """The split in each list's name. Beside split folders, a lone list is only there for its labels."""
+    if "train" in map(plain, stems):
+        stems = {name for name in stems if plain(name) != "trainval"}
+    splits = set(map(split_in, stems)) - {None}
+    if len(splits) < 2 and (has_split_folders or splits <= {"train"}):
+        return {}
+    try:
+        return one_for_each_split(sorted(filter(split_in, stems)), "lists")
+    except InputError as error:
+        raise InputError(f"{error} Or write folder:PATH to read the folder names alone.") from None
 
 
 def _with_every_class(table: Table, tables: list[Table]) -> pd.DataFrame:
@@ -91,17 +92,28 @@ def _with_every_class(table: Table, tables: list[Table]) -> pd.DataFrame:
     return table.rows.reindex(columns=names, fill_value="0")
 
 
-def _merged(old: pd.Series, new: pd.Series, table: Table, images: pd.Series) -> pd.Series:
-    both = old.notna() & new.notna()
-    meanings = categories(pd.concat([old[both], new[both]])).fillna("").to_numpy().reshape(2, -1)
-    differing = both.index[both][meanings[0] != meanings[1]]
-    name = str(old.name)
-    if len(differing) and (_matters(name) or table.rows.shape[1] == 1):
-        row = differing[0]
-        raise InputError(
-            f"{table.name} gives {images[row]} the {name} {new[row]!r}, but another table gives {old[row]!r}. {_FIX}"
-        )
-    return old.where(old.notna(), new)
+def _merged(tables: list[Table], rows: pd.DataFrame, images: pd.Series) -> pd.DataFrame:
+    """Each image's first value in each column, from the rows of all the tables. They must agree on what matters."""
+    positions = pd.Series(pc.index_in(pa.array(rows.index), pa.array(images)).to_numpy())
+    owners = np.repeat(range(len(tables)), [len(table.rows) for table in tables])
+    merged = {}
+    for name, column in rows.reset_index(drop=True).items():
+        given = positions[column.notna()]
+        is_repeat = given.duplicated()
+        sources = np.full(len(images), -1)
+        sources[given[~is_repeat]] = given.index[~is_repeat]
+        merged[name] = column.array.take(sources, allow_fill=True)
+        repeats = given[is_repeat]
+        old, new = column[sources[repeats]], column[repeats.index]
+        meanings = categories(pd.concat([old, new])).fillna("").to_numpy().reshape(2, -1)
+        for row, image in repeats[meanings[0] != meanings[1]].items():
+            table = tables[owners[row]]
+            if _matters(name) or table.rows.shape[1] == 1:
+                raise InputError(
+                    f"{table.name} gives {images[image]} the {name} {column[row]!r}, but another table gives "
+                    f"{merged[name][image]!r}. {_FIX}"
+                )
+    return pd.DataFrame(merged, images.index)
 
 
 def _matters(column: str) -> bool:
@@ -110,16 +122,15 @@ def _matters(column: str) -> bool:
 
 def _worth_reading(contents: Contents) -> list[str]:
     """Not licences, predictions, one file for each image, or a list inside a class folder."""
-    crowds = Counter(name.rpartition("/")[0] for name in contents.tables)
-    names = []
-    for name in sorted(contents.tables):
-        path = PurePosixPath(name)
-        if crowds[name.rpartition("/")[0]] > _MOST_TABLES_IN_A_FOLDER or not may_hold_labels(name):
-            continue
-        if path.name.startswith("~$") or (path.suffix.lower() in (".txt", ".json") and _is_in_a_class(path, contents)):
-            continue
-        names.append(name)
-    return names
+    crowds = Counter(map(folder_of, contents.tables))
+    return [
+        name
+        for name in sorted(contents.tables)
+        if crowds[folder_of(name)] <= _MOST_TABLES_IN_A_FOLDER
+        and may_hold_labels(name)
+        and not PurePosixPath(name).name.startswith("~$")  # Excel's lock on an open workbook
+        and not (name.lower().endswith((".txt", ".json")) and _is_in_a_class(PurePosixPath(name), contents))
+    ]
 
 
 def _is_in_a_class(path: PurePosixPath, contents: Contents) -> bool:
@@ -134,14 +145,13 @@ def _is_in_a_class(path: PurePosixPath, contents: Contents) -> bool:
 
 def _read(folder: Path, name: str, files: FileIndex, image_column: str | None) -> Table | None:
     path = PurePosixPath(name)
-    home = name.removesuffix(path.name) if folder == files.root else ""
+    home = folder_of(name) if folder == files.root else ""
     split = next(filter(None, map(split_in, [path.stem, *path.parent.parts[::-1]])), None)
     place = Place(files, home, split)
     if path.suffix.lower() in (".txt", ".json") and not split_in(path.stem) and place.names_a_file(path.stem):
         return None  # one image's own caption or boxes
     try:
-        frame = read_table(folder / name, place.names_a_file)
-        frame = standard_columns(frame)
+        frame = standard_columns(read_table(folder / name, place.names_a_file))
     except (ValueError, LookupError, csv.Error):
         if _mentions_images(folder / name, files):
             raise
@@ -150,11 +160,11 @@ def _read(folder: Path, name: str, files: FileIndex, image_column: str | None) -
     if image_column and not columns_named(frame, image_column):
         return None
     column = find_image_column(frame, place, image_column)
-    if column is None or (not frame[column].is_unique and not any(map(_matters, frame)) and frame.shape[1] > 2):
+    if column is None or (frame.shape[1] > 2 and not any(map(_matters, frame)) and not frame[column].is_unique):
         return None  # a row for each box or caption
-    rows, images, missing = join(frame, column, place)
+    rows, _, missing = join(frame, column, place)
     rows = rows.drop(columns=column).set_index("id")
-    return Table(name, rows[[]] if _is_a_template(rows) else rows, missing) if images else None
+    return Table(name, rows[[]] if _is_a_template(rows) else rows, missing) if len(rows) else None
 
 
 def _is_a_template(rows: pd.DataFrame) -> bool:
@@ -174,9 +184,9 @@ def _mentions_images(path: Path, files: FileIndex) -> bool:
     if path.suffix.lower() == ".xlsx":
         with suppress(ValueError, LookupError, BadZipFile):
             cells = pd.read_excel(path, header=None, nrows=30, dtype=str, na_filter=False, engine="openpyxl")
-            return any(any(files.find(column.tolist())) for _, column in cells.items())
+            return any(Place(files).names_a_file(*column) for _, column in cells.items())
         return False
     with path.open(encoding="latin-1") as file:
         lines = file.read(4096).replace("\0", "").splitlines()
-    naming = [line for line in lines if any(files.find(re.findall(r"[\w./\\-]+", line)))]
+    naming = [line for line in lines if Place(files).names_a_file(*re.findall(r"[\w./\\-]+", line))]
     return len(naming) > max(1, len(lines) / 2)

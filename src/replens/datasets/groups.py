@@ -9,7 +9,7 @@ import pandas as pd
 from replens.core.cells import has_fractions, is_number
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
-from replens.datasets.names import as_flags, plain, shown, vocabulary, words
+from replens.datasets.names import as_flags, pairs_of, plain, shown, vocabulary, words
 
 _PEOPLE = vocabulary("patient pat pt pid mrn subject subj participant person individual volunteer donor writer signer")
 _RECORDINGS = vocabulary("lesion video vid slide wsi specimen recording clip movie")
@@ -97,11 +97,7 @@ def _evident_source(dataset: Dataset) -> str | None:
             continue
         sources = dataset.categories(name)
         count = sources.nunique()
-        if (
-            count == len(sources)
-            or (count == 1 and not sources.hasnans)
-            or (not sources.hasnans and _is_target(dataset, sources))
-        ):
+        if count == len(sources) or (not sources.hasnans and (count == 1 or _is_target(dataset, sources))):
             continue
         if rank is None and _behaves_like_a_source(dataset, sources):
             rank = 3
@@ -113,11 +109,11 @@ def _evident_source(dataset: Dataset) -> str | None:
 
 def _is_target(dataset: Dataset, sources: pd.Series) -> bool:
     """Whether each class lies in one source, so that none could be learnt from others. Ages are no classes."""
-    table = pd.DataFrame({"label": dataset.table["label"], "source": sources}).dropna()
-    classes = table["label"].unique()
-    if not 0 < table["source"].nunique() <= len(classes) or len(table.drop_duplicates()) > len(classes):
+    pairs = pairs_of(dataset.table["label"], sources)
+    classes = pairs["first"]
+    if pairs.empty or not classes.is_unique:
         return False
-    if not all(map(is_number, classes)) or table["label"].equals(table["source"]):
+    if not all(map(is_number, classes)) or classes.equals(pairs["second"]):
         return True
     numbers = [float(number) for number in classes]
     return max(numbers) - min(numbers) == len(classes) - 1

@@ -7,8 +7,8 @@ from pathlib import Path
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError
+from replens.datasets.benchmarks import first_of, read_mat
 from replens.datasets.images import FileImages
-from replens.datasets.index import read_mat
 from replens.datasets.table import class_names, make_dataset
 from replens.datasets.tree import entries, is_image, scan
 
@@ -61,14 +61,13 @@ def imagenet(path: Path) -> Dataset:
 
 def _devkit_labels(path: Path, files: list[str]) -> list[str]:
     """Line n of the ground truth is the devkit's class id for file number n. These ids are not in wnid order."""
-    devkit = next((home for home in (path / _DEVKIT, path / "devkit", path) if (home / _TRUTH).exists()), None)
-    if devkit is None:
+    ground_truth = first_of(path, f"{_DEVKIT}/{_TRUTH}", f"devkit/{_TRUTH}", _TRUTH)
+    if not ground_truth.exists():
         raise InputError(
-            f"{path / 'val'} has no class folders, so its labels must come from the devkit. "
-            f"Unpack {_DEVKIT}.tar.gz in {path}."
+            f"{path / 'val'} has no class folders, so it needs the devkit. Unpack {_DEVKIT}.tar.gz in {path}."
         )
-    truth = dict(enumerate(map(int, (devkit / _TRUTH).read_text().split()), 1))
-    synsets = read_mat(devkit / "data/meta.mat")["synsets"]
+    truth = dict(enumerate(map(int, ground_truth.read_text().split()), 1))
+    synsets = read_mat(ground_truth.with_name("meta.mat"))["synsets"]
     codes = []
     for file in files:
         if not (match := _VAL_FILE.fullmatch(file.removeprefix("val/"))) or int(match[1]) not in truth:

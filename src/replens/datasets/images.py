@@ -15,7 +15,7 @@ from PIL import Image
 from replens.core.dataset import Images
 from replens.core.errors import InputError, ReplensError
 from replens.core.hashing import digest
-from replens.datasets.decode import DEEP_SUFFIXES, is_plain_jpeg, read_bytes, read_file, read_header, read_value
+from replens.datasets.decode import DEEP_SUFFIXES, read_bytes, read_file, read_header, read_value
 from replens.datasets.samples import Decoding, Header, Raw
 from replens.store import file_digests
 
@@ -61,10 +61,6 @@ class StoredImages(ABC):
         keywords = (self.decoding or Decoding()).keywords()
         return self._keys ^ np.uint64(digest(repr(keywords).encode()) if keywords else 0)
 
-    def encoded(self, row: int) -> bytes | None:
-        """The checked bytes of a JPEG file that any decoder turns into `open(row)`; None for every other image."""
-        return None
-
     def afresh(self) -> Self:
         """A copy that works out its content keys again."""
         fresh = copy.copy(self)
@@ -101,21 +97,12 @@ class EncodedImages(StoredImages):
     def stored(self, row: int) -> bytes: ...
 
     def raw(self, row: int) -> Raw:
-        return read_bytes(self._checked(row), self.name(row))
-
-    def encoded(self, row: int) -> bytes | None:
-        if self.decoding and self.decoding.bands:
-            return None
-        data = self._checked(row)
-        return data if is_plain_jpeg(data) else None
+        data = self.stored(row)
+        self._check(row, digest(data))
+        return read_bytes(data, self.name(row))
 
     def header(self, row: int) -> Header | None:
         return read_header(BytesIO(self.stored(row)))
-
-    def _checked(self, row: int) -> bytes:
-        data = self.stored(row)
-        self._check(row, digest(data))
-        return data
 
 
 class FileImages(EncodedImages):
@@ -134,19 +121,16 @@ class FileImages(EncodedImages):
         return read_file(self.name(row))
 
     def content_keys(self) -> np.ndarray:
+        """A file without read permission is keyed by its path, and is reported with the other unreadable images."""
         try:
-            return self._file_keys()
+            with suppress(PermissionError):
+                return file_digests(self.root, self.names)
+            paths = [self.name(row) for row in range(len(self))]
+            keys = np.array([digest(os.fsencode(path)) for path in paths], np.uint64)
+            allowed = [row for row, path in enumerate(paths) if os.access(path, os.R_OK)]
+            keys[allowed] = file_digests(self.root, [self.names[row] for row in allowed])
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
-
-    def _file_keys(self) -> np.ndarray:
-        """A file without read permission is keyed by its path, and is reported with the other unreadable images."""
-        with suppress(PermissionError):
-            return file_digests(self.root, self.names)
-        paths = [self.name(row) for row in range(len(self))]
-        keys = np.array([digest(os.fsencode(path)) for path in paths], np.uint64)
-        allowed = [row for row, path in enumerate(paths) if os.access(path, os.R_OK)]
-        keys[allowed] = file_digests(self.root, [self.names[row] for row in allowed])
         return keys
 
     def header(self, row: int) -> Header | None:
@@ -180,12 +164,13 @@ class ArrayImages(StoredImages):
 class ChainedImages(StoredImages):
     """Several stores, one after another, under one decoding."""
 
-    def __init__(self, parts: Sequence[Images], sizes: Sequence[int]) -> None:
+    def __init__(self, parts: Sequence[Images], sizes: Sequence[int] = ()) -> None:
+        """`sizes` are needed only where a part is an object of the user's own."""
         self._parts = [
-            part.afresh() if isinstance(part, StoredImages) else _UserImages(part, size)
-            for part, size in zip(parts, sizes, strict=True)
+            part.afresh() if isinstance(part, StoredImages) else _UserImages(part, sizes[number])
+            for number, part in enumerate(parts)
         ]
-        self._starts = np.cumsum([0, *sizes])
+        self._starts = np.cumsum([0, *map(len, self._parts)])
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -198,10 +183,6 @@ class ChainedImages(StoredImages):
         for part in self._parts:
             part._keys = part.content_keys()
         return np.concatenate([part._keys for part in self._parts])
-
-    def encoded(self, row: int) -> bytes | None:
-        part, row = self._locate(row)
-        return None if self.decoding and self.decoding.bands else part.encoded(row)
 
     def afresh(self) -> Self:
         fresh = super().afresh()

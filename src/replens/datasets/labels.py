@@ -12,7 +12,7 @@ from replens.core.cells import categories, is_number, respelt
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
 from replens.datasets.groups import source_rank
-from replens.datasets.names import as_flags, plain, shown, vocabulary, words
+from replens.datasets.names import as_flags, pairs_of, plain, shown, vocabulary, words
 from replens.datasets.splits import split_in, standard_split
 from replens.datasets.table import free_name
 from replens.datasets.tree import is_image
@@ -36,45 +36,58 @@ _BOOKKEEPING = vocabulary(
 
 def with_labels(dataset: Dataset, names: Sequence[str]) -> Dataset:
     """The dataset with these columns as its target. An earlier label stays, as `original_label` if need be."""
-    names = list(dict.fromkeys(_column_name(dataset, name) for name in names))
+    names = ["original_id" if name == "id" and "original_id" in dataset.table else name for name in names]
+    names = list(dict.fromkeys(str(dataset.column(name).name) for name in names))
     if names == ["label"] and dataset.label_source:
         return dataset
     table = dataset.table.copy()
     earlier = table["label"]
-    if names != ["label"] and earlier.notna().any() and not _is_kept(dataset):
+    is_kept = dataset.label_columns != ("label",) or any(
+        earlier.equals(table[name]) for name in table.columns.drop("label")
+    )
+    if names != ["label"] and earlier.notna().any() and not is_kept:
         kept = free_name(table, "label")
         table[kept] = earlier
         names = [kept if name == "label" else name for name in names]
-    if len(names) > 1:
-        return _with_several(replace(dataset, table=table), names)
-    typed = table[names[0]]
-    if typed.isna().all():
-        raise InputError(f"The column {shown(names[0])} is empty. Name another with --label (label=).")
-    is_folder = re.fullmatch(rf"{FOLDER_COLUMN}(_\d+|_last)?", names[0])  # a folder may be called NA
-    table["label"] = table[names[0]] = typed if is_folder else _targets(typed, table["split"])
-    if names != ["label"] and split_in(names[0]) and same_classes(table["label"], table["split"]):
-        table["split"] = table["split"].mask(table["split"].notna())  # `is_valid` was the target, and no split
+    notes = dataset.notes
+    if len(names) > 1:  # `label` gives each row's values together
+        for name in names:
+            values = categories(table[name])
+            flags = as_flags(values)
+            table[name] = values if flags is None else flags
+        table["label"] = table[names[0]].str.cat(table[names[1:]], sep=",")
+    else:
+        name, typed = names[0], table[names[0]]
+        if typed.isna().all():
+            raise InputError(f"The column {shown(name)} is empty. Name another with --label (label=).")
+        is_folder = re.fullmatch(rf"{FOLDER_COLUMN}(_\d+|_last)?", name)  # a folder may be called NA
+        table["label"] = table[name] = typed if is_folder else _targets(typed, table["split"])
+        notes = [*notes, *_changes(typed, table["label"])]
+        if split_in(name) and same_classes(table["label"], table["split"]):
+            table["split"] = table["split"].mask(table["split"].notna())  # `is_valid` was the target, and no split
+    source = f"the {'columns' if names[1:] else 'column'} {listing(map(shown, names), 8)}"
     return replace(
-        dataset,
-        table=table,
-        label_columns=(names[0],),
-        label_source=f"the column {shown(names[0])}",
-        label_candidates=(),
-        notes=[*dataset.notes, *_changes(typed, table["label"])],
+        dataset, table=table, label_columns=tuple(names), label_source=source, label_candidates=(), notes=notes
     )
 
 
 def with_evident_label(dataset: Dataset) -> Dataset:
     """The dataset with its table's evident target; or unlabelled, with the columns that might be it."""
-    if dataset.label_source or dataset.label_candidates:
-        return dataset
     table = dataset.table
-    if dataset.official:
-        return replace(dataset, label_source="the benchmark's own labels")
+    if dataset.label_source or dataset.official:
+        return replace(dataset, label_source=dataset.label_source or "the benchmark's own labels", label_candidates=())
     if table["label"].notna().any():
         return with_labels(dataset, ["label"])
+    if dataset.label_candidates not in [(), ("label",)]:
+        return dataset
     candidates = plausible_labels(table)
-    chosen = evident_labels(table, candidates)
+    chosen = _evident_labels(table, candidates)
+    empty = list(dataset.label_candidates)
+    if len(chosen) == 1 and not is_label_name(chosen[0]):
+        empty += [name for name in table.columns.drop("label") if is_label_name(name) and not table[name].count()]
+    if empty:
+        notes = [*dataset.notes, f"The column {shown(empty[0])} is empty, and no other is taken in its place."]
+        return replace(dataset, label_candidates=tuple(candidates), notes=notes if candidates else dataset.notes)
     if len(chosen) == 1:
         return with_labels(dataset, chosen)
     # Among one-hot columns, a class may be called `camera` or `date`.
@@ -94,16 +107,15 @@ def plausible_labels(table: pd.DataFrame) -> list[str]:
     names = [name for name in table.columns.drop(["id", "label", "split"]) if _is_plausible(table[name])]
     names = [name for name in names if not (split_in(name) and same_classes(table[name], table["split"]))]
     for name in list(names):
-        others = [other for other in names if other != name]
         is_code = (is_label_name(name) or "id" in words(name)) and _is_numeric(table[name])
         if is_code and any(
-            same_classes(table[name], table[other]) and not _is_numeric(table[other]) for other in others
+            not _is_numeric(table[other]) and same_classes(table[name], table[other]) for other in names
         ):
             names.remove(name)
     return names
 
 
-def evident_labels(table: pd.DataFrame, candidates: list[str]) -> list[str]:
+def _evident_labels(table: pd.DataFrame, candidates: list[str]) -> list[str]:
     """The one column that must be the target, or a block of 0/1 columns; none if there is a choice to make."""
     named = [name for name in candidates if is_label_name(name)]
     rivals = [name for name in candidates if name not in named and not is_attribute(name, named)]
@@ -120,10 +132,9 @@ def evident_labels(table: pd.DataFrame, candidates: list[str]) -> list[str]:
 def is_label_name(name: str) -> bool:
     """Whether a column is called what labels usually are, as `class_id` and `skin_condition` are."""
     parts = [word for word in words(name) if word not in ("id", "name", "code", "idx", "index")]
+    ends_like_one = bool(parts) and parts[-1] in _LABELS | _LIKELY
     is_predicted = any(word.startswith("pred") for word in parts[:-1])
-    return (
-        says_label(name) or plain(name) == "y" or (bool(parts) and parts[-1] in _LABELS | _LIKELY and not is_predicted)
-    )
+    return says_label(name) or plain(name) == "y" or (ends_like_one and not is_predicted)
 
 
 def says_label(name: str) -> bool:
@@ -137,7 +148,7 @@ def is_attribute(name: str, labels: Sequence[str] = ()) -> bool:
 
 def same_classes(first: pd.Series, second: pd.Series) -> bool:
     """Whether two columns divide the rows that they both fill in the same way."""
-    pairs = pd.DataFrame({"first": first, "second": second}).dropna().drop_duplicates()
+    pairs = pairs_of(first, second)
     return len(pairs) > 0 and pairs["first"].is_unique and pairs["second"].is_unique
 
 
@@ -166,36 +177,6 @@ def _is_numeric(column: pd.Series) -> bool:
     return all(map(is_number, categories(column.head(1000)).dropna().unique()))
 
 
-def _column_name(dataset: Dataset, name: str) -> str:
-    return "original_id" if name == "id" and "original_id" in dataset.table else str(dataset.column(name).name)
-
-
-def _is_kept(dataset: Dataset) -> bool:
-    """Whether other columns tell what the label is."""
-    table = dataset.table
-    return dataset.label_columns != ("label",) or any(
-        table["label"].equals(table[name]) for name in table.columns.drop("label")
-    )
-
-
-def _with_several(dataset: Dataset, names: list[str]) -> Dataset:
-    """Columns of yes and no become 1 and 0, and `label` gives each row's values together."""
-    table = dataset.table
-    for name in names:
-        values = categories(table[name])
-        flags = as_flags(values)
-        table[name] = values if flags is None else flags
-    together = table[names[0]].str.cat([table[name] for name in names[1:]], sep=",")
-    source = f"the columns {listing(map(shown, names), 8)}"
-    return replace(
-        dataset,
-        table=table.assign(label=together),
-        label_columns=tuple(names),
-        label_source=source,
-        label_candidates=(),
-    )
-
-
 def _targets(typed: pd.Series, splits: pd.Series) -> pd.Series:
     """One spelling for each value, lists as JSON, and -1 missing where it stands for no label."""
     labels = categories(typed)
@@ -205,12 +186,8 @@ def _targets(typed: pd.Series, splits: pd.Series) -> pd.Series:
         fills_a_split = splits.notna().any() and not set(splits[marked]) & set(splits[~marked])
         if fills_a_split or values - {"-1", "0", "1"}:
             return labels.mask(marked)
-    lists = _as_lists(values, str(typed.name))
-    return (
-        respelt(labels, {text: json.dumps(items, ensure_ascii=False) for text, items in lists.items()})
-        if lists
-        else labels
-    )
+    lists = {text: json.dumps(items, ensure_ascii=False) for text, items in _as_lists(values, str(typed.name)).items()}
+    return respelt(labels, lists) if lists else labels
 
 
 def _as_lists(values: set[str], name: str) -> dict[str, list]:

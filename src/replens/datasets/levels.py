@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from replens.core.cells import in_one_case
@@ -14,7 +14,7 @@ from replens.datasets.groups import source_name
 from replens.datasets.labels import FOLDER_COLUMN
 from replens.datasets.names import plain, says_images, says_storage, vocabulary, words
 from replens.datasets.splits import one_for_each_split, split_in, standard_split
-from replens.datasets.tree import Tree, printable, stem
+from replens.datasets.tree import Tree, printable, printable_ids, stem
 
 _UNLABELLED = vocabulary("unlabeled unlabelled")
 _DUMMIES = _UNLABELLED | vocabulary("unknown unk unsorted unclassified dummy none noclass nolabel nolabels")
@@ -22,48 +22,43 @@ _DATE = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}")
 Leaf = tuple[str | None, tuple[str, ...], list[str]]
 
 
-@dataclass
-class Levels:
-    """A folder's images, with the columns `split`, `label` and one for each level that is not just the label."""
+class Levels(NamedTuple):
+    """A folder's images, with the columns `id`, `split`, `label` and one for each level."""
 
     files: list[str]
     table: pd.DataFrame
-    label_source: str = ""
-    candidates: tuple[str, ...] = ()
-    notes: list[str] = field(default_factory=list)
+    label_source: str
+    candidates: tuple[str, ...]
+    notes: list[str]
 
 
 def read_levels(tree: Tree) -> Levels:
+    """The table is worked out with one row for each folder, which is then repeated for its images."""
     leaves = list(_leaves(tree, None, (), set()))
-    folders = pd.DataFrame([dict(enumerate(levels)) for _, levels, _ in leaves], dtype=object)
-    names = [FOLDER_COLUMN if level == 0 else f"{FOLDER_COLUMN}_{level + 1}" for level in folders]
-    folders = folders.set_axis(names, axis=1)
-    for name in names:
-        folders[name] = in_one_case(folders[name])
-    splits = pd.Series([split for split, _, _ in leaves], dtype=object)
-    sizes = np.array([len(files) for _, _, files in leaves])
+    leaf_splits, paths, files = zip(*leaves, strict=True)
+    folders = pd.DataFrame([dict(enumerate(path)) for path in paths], dtype=object).apply(in_one_case)
+    folders.columns = names = [f"{FOLDER_COLUMN}_{level + 1}" if level else FOLDER_COLUMN for level in folders]
+    splits = pd.Series(leaf_splits, dtype=object)
     if splits.nunique() < 2:
         splits[:] = None
     chosen, candidates = _class_level(folders[splits.notna() | splits.isna().all()], _is_images_a_class(leaves))
-    levels = Levels([file for _, _, files in leaves for file in files], pd.DataFrame(), candidates=candidates)
-    labels = pd.Series(None, folders.index, object)
+    labels, source, notes = pd.Series(None, folders.index, object), "", list[str]()
     if chosen:
-        labels = _without_dummies(folders[chosen], splits, levels.notes)
-        levels.label_source = "the folder names"
-        others = [name for name in names if name != chosen and folders[name][labels.notna()].notna().all()]
-        if others:
-            levels.label_source = f"the folder names at level {names.index(chosen) + 1} of {len(others) + 1}"
-            if folders[names[-1]][labels.notna()].isna().any():
-                folders[f"{FOLDER_COLUMN}_last"] = [path[-1] if path else None for _, path, _ in leaves]
+        labels, source = _without_dummies(folders[chosen], splits, notes), "the folder names"
+        is_full = folders[labels.notna()].notna().all()
+        if others := [name for name in names if name != chosen and is_full[name]]:
+            source += f" at level {names.index(chosen) + 1} of {len(others) + 1}"
+            if not is_full[names[-1]]:
+                folders[f"{FOLDER_COLUMN}_last"] = [path[-1] if path else None for path in paths]
                 others.append(f"{FOLDER_COLUMN}_last")
-            levels.notes.append(f"Other levels of folders are columns for --label and --group: {listing(others)}.")
+            notes.append(f"Other levels of folders are columns for --label and --group: {listing(others)}.")
     table = folders.assign(split=splits, label=labels)
     for name in names:
-        source = None if folders[name].hasnans else source_name(folders[name].unique())
-        if source:
-            table[source] = folders[name]
-    levels.table = table.astype(str).where(table.notna()).take(np.repeat(folders.index, sizes)).reset_index(drop=True)
-    return levels
+        if not folders[name].hasnans and (column := source_name(folders[name].unique())):
+            table[column] = folders[name]
+    table = table.astype(str).where(table.notna()).take(table.index.repeat(list(map(len, files))))
+    images = list(chain.from_iterable(files))
+    return Levels(images, table.reset_index(drop=True).assign(id=printable_ids(images)), source, candidates, notes)
 
 
 def _leaves(tree: Tree, split: str | None, levels: tuple[str, ...], classes: set[str]) -> Iterator[Leaf]:

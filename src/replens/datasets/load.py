@@ -15,12 +15,12 @@ from replens import store
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, ReplensError, describe, unknown_name
+from replens.core.names import split_name
 from replens.core.registry import Entry
 from replens.datasets.archives import fetch
 from replens.datasets.groups import with_group
 from replens.datasets.labels import with_evident_label, with_labels
-from replens.datasets.manifest import from_frame
-from replens.datasets.objects import from_arrays, from_image_frame, from_items, from_splits, holds_images
+from replens.datasets.objects import from_arrays, from_frame, from_items, from_splits
 from replens.datasets.pixels import settle_pixels
 from replens.datasets.recognise import layout_of, locate
 from replens.datasets.splits import images_only
@@ -97,12 +97,8 @@ def _read_any(data: object, options: Options, base: Path | None) -> Dataset:
     if isinstance(data, str | os.PathLike):
         return _from_text(os.fspath(data), options, base)
     if isinstance(data, pd.DataFrame):
-        if holds_images(data, options.get("image_column")):
-            _check_options(from_image_frame, 1, options, "a DataFrame of images")
-            return from_image_frame(data, **options)
         _check_options(from_frame, 1, options, "a DataFrame")
-        root = _absolute(options.get("root") or ".", base)
-        return from_frame(data, root=root, image_column=options.get("image_column"))
+        return from_frame(data, **options | {"root": _absolute(options.get("root") or ".", base)})
     if isinstance(data, Mapping):
         return from_splits(data, lambda part: _read_any(part, options, base))
     if options:
@@ -126,19 +122,21 @@ def _from_text(text: str, options: Options, base: Path | None) -> Dataset:
         raise InputError("The dataset's path is empty. Give a folder, a manifest or a name such as 'shapes'.")
     path = _absolute(text, base)
     if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
-        return replace(_read(None, path, _with_root(options, path, base)), source=str(path))
-    name, equals, rest = text.partition("=")
-    if equals and name and not {"/", os.sep} & set(name):
+        return _read(None, path, _with_root(options, path, base), source=str(path))
+    name, rest = split_name(text, base)
+    if name:
         return replace(_from_text(rest, options, base), name=name)
     if text in registry.datasets:
-        return replace(_read(registry.datasets.entry(text), None, options), source=text)
+        return _read(registry.datasets.entry(text), None, options, source=text)
     layout, colon, rest = text.partition(":")
     if colon and len(layout) > 1 and not {"/", os.sep} & set(layout) and not rest.startswith("//"):
         entry, path = registry.datasets.entry(layout), _absolute(rest, base)
-        if not path.exists():
-            raise _no_such_path(rest, path)
-        return replace(_read(entry, path, _with_root(options, path, base)), source=f"{layout}:{path}")
-    raise _no_such_path(text, path)
+        if path.exists():
+            return _read(entry, path, _with_root(options, path, base), source=f"{layout}:{path}")
+        text = rest
+    near = [text.rstrip("/").removesuffix(path.name) + folder.name for folder in subfolders(path.parent)]
+    hint = unknown_name("dataset", text, [*near, *registry.datasets.names()])
+    raise InputError(f"There is no file or folder {path}. {hint}")
 
 
 def _absolute(text: str | Path, base: Path | None) -> Path:
@@ -157,13 +155,7 @@ def _with_root(options: Options, path: Path, base: Path | None) -> Options:
     raise InputError(f"The root {tried[0]} is not a folder. Give the folder of the images with --root (root=).")
 
 
-def _no_such_path(text: str, path: Path) -> InputError:
-    near = [text.rstrip("/").removesuffix(path.name) + folder.name for folder in subfolders(path.parent)]
-    hint = unknown_name("dataset", text, [*near, *registry.datasets.names()])
-    return InputError(f"There is no file or folder {path}. {hint}")
-
-
-def _read(entry: Entry | None, path: Path | None, options: Options) -> Dataset:
+def _read(entry: Entry | None, path: Path | None, options: Options, source: str) -> Dataset:
     """Run the named loader, or the one that recognises `path`."""
     given = path
     try:
@@ -185,7 +177,7 @@ def _read(entry: Entry | None, path: Path | None, options: Options) -> Dataset:
     name = entry.name
     if given is not None and entry.properties.get("general"):
         name = (given.name if given.is_dir() else given.stem) or name
-    return replace(_read_any(loaded, {}, None), name=name, layout=entry.name)
+    return replace(_read_any(loaded, {}, None), name=name, layout=entry.name, source=source)
 
 
 def _recognised(path: Path) -> tuple[Entry, Path]:

@@ -2,13 +2,9 @@
 
 import filecmp
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
-from typing import cast
 
-import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from replens.core import registry
 from replens.core.dataset import Dataset
@@ -20,18 +16,18 @@ from replens.datasets.matching import FileIndex, Match, Place
 from replens.datasets.names import places, plain, says_storage, shown, vocabulary
 from replens.datasets.splits import images_only, one_for_each_split, split_in
 from replens.datasets.spreadsheet import read_table
-from replens.datasets.table import PATH_NAMES, as_text, columns_called, make_dataset, standard_columns
-from replens.datasets.tree import TABLE_SUFFIXES, is_image, printable_ids, scan
+from replens.datasets.table import PATH_NAMES, as_text, check_unique, columns_called, make_dataset, standard_columns
+from replens.datasets.tree import TABLE_SUFFIXES, is_image, printable, scan
 
 _TABLE_FOLDERS = vocabulary("meta metadata annotations annotation labels lists splits csv csvs tables manifests")
 _SAMPLE = 200
 
 
-def is_table(path: Path) -> bool:
+def _is_table(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
-@registry.datasets.register("manifest", general=True, recognise=is_table)
+@registry.datasets.register("manifest", general=True, recognise=_is_table)
 def manifest(path: Path, *, root: str | Path | None = None, image_column: str | None = None) -> Dataset:
     """A CSV, Excel, JSON lines or text file that lists images, with any of label, split and further columns."""
     start, home = path.parent / (root or "."), ""
@@ -59,9 +55,9 @@ def _labelled_by_folders(dataset: Dataset) -> Dataset:
     return replace(dataset, table=dataset.table.assign(label=folders.map(classes)), label_source="the folder names")
 
 
-def from_frame(frame: pd.DataFrame, *, root: str | Path = ".", image_column: str | None = None) -> Dataset:
+def from_table(frame: pd.DataFrame, root: Path, image_column: str | None) -> Dataset:
     """The dataset that a table lists, whose images lie under `root`."""
-    return _dataset(frame, Place(FileIndex(Path(root).expanduser().absolute())), image_column)
+    return _dataset(frame, Place(FileIndex(root.absolute())), image_column)
 
 
 def _dataset(frame: pd.DataFrame, place: Place, image_column: str | None) -> Dataset:
@@ -75,7 +71,8 @@ def _dataset(frame: pd.DataFrame, place: Place, image_column: str | None) -> Dat
             f"None of the columns {listing(map(shown, frame.columns), 10)} names images under {place.files.root}. Give "
             "their folder with --root (root=), or their column with --image-column (image_column=)."
         )
-    rows, names, missing = join(frame, column, place)
+    rows, files, missing = join(frame, column, place)
+    names = files.tolist()
     if not names:
         raise InputError(
             f"None of the {len(missing):,} listed images is on disk: the first should be "
@@ -95,8 +92,8 @@ def find_image_column(frame: pd.DataFrame, place: Place, named: str | None) -> s
             raise unknown_name("image column", named, frame.columns)
         return columns[0]
     step = max(1, len(frame) // _SAMPLE)
-    samples = {name: as_text(column.iloc[::step]).dropna().tolist() for name, column in frame.items()}
-    usable = [name for name in samples if samples[name] and name != "split" and not says_mask(name)]
+    samples = {name: as_text(column.iloc[::step]).dropna() for name, column in frame.items()}
+    usable = [name for name in samples if len(samples[name]) and name != "split" and not says_mask(name)]
     usable = [name for name in usable if "unnamed" not in name.lower() or not all(map(str.isdigit, samples[name]))]
     familiar = columns_called(usable, PATH_NAMES)
     paths = [name for name in usable if any(map(is_image, samples[name]))]
@@ -104,13 +101,13 @@ def find_image_column(frame: pd.DataFrame, place: Place, named: str | None) -> s
     for rivals in [name for name in familiar if name in paths], familiar, paths, ids, usable:
         matches = {}
         for name in rivals:
-            found = place.find(samples[name])
+            found = place.find(samples[name]).dropna()
             is_sure = name in familiar or name in paths or name in ids
-            if len(set(found) - {None}) > (0 if is_sure else len(found) / 2):
-                matches[name] = found
+            if found.nunique() > (0 if is_sure else len(samples[name]) / 2):
+                matches[name] = tuple(found.items())
                 if name in familiar:
                     return name
-        if len(set(map(tuple, matches.values()))) > 1:
+        if len(set(matches.values())) > 1:
             raise InputError(
                 f"Cannot tell which column holds the image paths, among {listing(map(shown, matches), 10)}. "
                 "Name it with --image-column (image_column=)."
@@ -124,30 +121,25 @@ def columns_named(frame: pd.DataFrame, name: str) -> list[str]:
     return [name] if name in frame else columns_called(frame.columns, [plain(name), f"original{plain(name)}"])
 
 
-def join(frame: pd.DataFrame, column: str, place: Place) -> tuple[pd.DataFrame, list[str], list[str]]:
+def join(frame: pd.DataFrame, column: str, place: Place) -> tuple[pd.DataFrame, pd.Series, list[str]]:
     """One row for each image that is on disk, with its `id`; the file of each, and the cells that name no file."""
-    frame = frame[frame[column].notna()] if images_only.get() else frame
+    frame = frame.dropna(subset=column) if images_only.get() else frame
     cells = as_text(frame[column])
     if cells.hasnans:
         raise InputError(f"The table has no {shown(column)} on {places(cells.isna())}. Fill it in, or delete the row.")
-    matches = place.find(cells.tolist())
-    missing = []
-    if infer_dtype(matches, skipna=False) != "string":
-        if tuple in set(map(type, matches)):
+    frame, cells = frame.reset_index(drop=True), cells.reset_index(drop=True)
+    files = ids = place.find(cells)
+    if files.dtype == object:  # they were searched for, and some may be ambiguous or not text
+        if tuple in set(map(type, files)):
             rows = frame.astype(str).to_numpy().tolist()
-            matches = [_settled(*each, place.files.root) for each in zip(matches, rows, cells, strict=True)]
-        is_found = np.array([match is not None for match in matches], bool)
-        frame, missing = frame[is_found], [cell.replace("\\", "/") for cell in cells[~is_found]]
-        matches = list(filter(None, matches))
-    names = cast(list[str], matches)
-    frame = (frame[[column]] if images_only.get() else frame).assign(id=printable_ids(names))
-    if len(set(names)) < len(names):
-        is_new = ~frame.drop(columns=column).astype(str).duplicated().to_numpy()
-        frame, names = frame[is_new], list(compress(names, is_new))
-        if not frame["id"].is_unique:
-            repeated = listing(frame["id"][frame["id"].duplicated()].unique())
-            raise InputError(f"Some images are listed more than once: {repeated}. Keep one row for each image.")
-    return frame, names, missing
+            files[:] = [_settled(*each, place.files.root) for each in zip(files, rows, cells, strict=True)]
+        ids = files.map(printable, na_action="ignore")
+    missing = [cell.replace("\\", "/") for cell in cells[files.isna()]]
+    frame = (frame[[column]] if images_only.get() else frame).assign(id=ids)[files.notna()]
+    if not frame["id"].is_unique:
+        frame = frame[~frame.drop(columns=column).astype(str).duplicated()]
+        check_unique(frame["id"])
+    return frame, files[frame.index], missing
 
 
 def _settled(match: Match, row: list[str], cell: str, root: Path) -> Match:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from replens.datasets.names import may_hold_labels, says_images, says_storage, vocabulary, words
 from replens.datasets.splits import split_in
-from replens.datasets.tree import Contents, Tree, stem
+from replens.datasets.tree import Contents, Tree, folder_of, stem
 
 _MARKS = b"mask", b"seg", b"trimap", b"gt", b"label", b"anno", b"truth", b"superpixel", b"matte"
 _MASK_WORDS = vocabulary(
@@ -36,8 +36,9 @@ def _remove(tree: Tree, root: Path, may_be_classes: bool) -> list[str]:
     removed = sorted(masks)
     is_a_pair = len(tree.folders) + bool(tree.files) == 2 and not may_be_classes
     are_suspect = is_a_pair or any(map(says_images, tree.folders)) or len(tree.files) > _SAMPLE
+    has_images_folder = any(map(_holds_the_images, tree.folders))
     for name, folder in list(tree.folders.items()):
-        may_mirror = bool(folder.folders) and any(map(_holds_the_images, tree.folders))
+        may_mirror = has_images_folder and bool(folder.folders)
         if (are_suspect or may_mirror or says_mask(name)) and _is_mask_folder(name, tree, root):
             removed += tree.folders.pop(name).all_files()
     for name, folder in tree.folders.items():
@@ -58,7 +59,7 @@ def _key(file: str) -> str:
 
 def _named_masks(files: list[str], root: Path) -> set[str]:
     """Files such as `12_mask.png` and `12_mask_2.png` beside `12.png`, or flat ones so named beside any others."""
-    folder = files[0][: files[0].rfind("/") + 1] if files else ""
+    folder = folder_of(files[0]) if files else ""
     letters = os.fsencode("".join(files).replace(folder, "")).translate(None, b"0123456789_-.").lower()
     if not any(mark in letters for mark in _MARKS):
         return set()

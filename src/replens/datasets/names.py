@@ -1,4 +1,4 @@
-"""The names of columns and folders, whatever their letter case and punctuation."""
+"""What the names of columns and folders say, in any letter case and punctuation; and helpers for columns."""
 
 import re
 import unicodedata
@@ -75,3 +75,8 @@ def as_flags(column: pd.Series) -> pd.Series | None:
     if set(spelt.values()) - _YES - _NO and set(spelt.values()) != {"-1", "1"}:
         return None
     return column.map({value: "1" if text in _YES else "0" for value, text in spelt.items()})
+
+
+def pairs_of(first: pd.Series, second: pd.Series) -> pd.DataFrame:
+    """The distinct pairs of values, as `first` and `second`, in the rows that both columns fill."""
+    return pd.DataFrame({"first": first, "second": second}).dropna().drop_duplicates()

@@ -59,7 +59,7 @@ def npz(path: Path, *, image_column: str | None = None) -> Dataset:
     unused = [key for key in _image_arrays(shapes) if key not in splits]
     return make_dataset(
         table.assign(id=row_ids(split for key, split in splits.items() for _ in range(len(arrays[key])))),
-        ChainedImages([ArrayImages(arrays[key]) for key in splits], [len(arrays[key]) for key in splits]),
+        ChainedImages([ArrayImages(arrays[key]) for key in splits]),
         official=len(splits) == 3 and bool(_MEDMNIST.fullmatch(files[0].stem.lower())),
         notes=[f"The arrays {listing(map(repr, unused))} are left out."] if unused else [],
     )
@@ -104,9 +104,7 @@ def _chosen_arrays(file: Path, shapes: Shapes, asked: str | None) -> list[str]:
     keys = _image_arrays(shapes)
     fields = list(dict.fromkeys(map(_field, keys)))
     if not keys:
-        raise InputError(
-            f"{file} holds no images, but {listing(shapes)}. Expected arrays of N x H x W or N x H x W x C."
-        )
+        raise InputError(f"{file} holds no images, but {listing(shapes)}. Expected N x H x W or N x H x W x C.")
     chosen = image_field(file, fields, asked and _field(asked), [field for field in fields if field in _IMAGES])
     keys = [key for key in keys if _field(key) == chosen]
     if len(shapes[keys[0]]) > 3 and min(shapes[keys[0]][1:]) == max(shapes[keys[0]][1:]) > 4:

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,10 +18,17 @@ from replens.core.hashing import digest
 from replens.core.progress import progress
 from replens.datasets.decode import as_array, read_bytes, read_file, read_header, read_value
 from replens.datasets.images import ArrayImages, ChainedImages, FileImages, StoredImages, array_digest
-from replens.datasets.index import listed_files
+from replens.datasets.manifest import from_table
 from replens.datasets.samples import Header, Raw, Samples
 from replens.datasets.splits import standard_split
-from replens.datasets.table import class_names, columns_called, image_field, make_dataset, standard_columns
+from replens.datasets.table import (
+    class_names,
+    columns_called,
+    image_field,
+    listed_files,
+    make_dataset,
+    standard_columns,
+)
 
 _IMAGE_KEYS = "image", "img", "pixelvalues", "pixels", "x", "input", "path"
 _REPEATED_READS = 32
@@ -69,7 +75,7 @@ class ItemImages(StoredImages):
 def from_arrays(images: Any, labels: object) -> Dataset:
     """`images` is one array or a list of images of any kind; `labels` is a vector, a table of columns, or None."""
     if not isinstance(labels, pd.DataFrame | Mapping):
-        labels = {"label": [None] * len(images) if labels is None else _vector(labels)}
+        labels = pd.DataFrame(index=range(len(images))) if labels is None else {"label": _vector(labels)}
     table = standard_columns(pd.DataFrame(labels))
     if len(table) != len(images):
         raise InputError(f"There are {len(images):,} images but {len(table):,} labels. Expected one for each image.")
@@ -82,25 +88,18 @@ def from_arrays(images: Any, labels: object) -> Dataset:
     return make_dataset(table, ArrayImages(as_array(images)))
 
 
-def _image_columns(frame: pd.DataFrame) -> list[str]:
-    """The columns that hold Pillow images, arrays or files' bytes."""
-    firsts = {str(name): column.dropna().head(1) for name, column in frame.items() if column.dtype == object}
-    return [name for name, first in firsts.items() if any(map(_is_image_value, first))]
-
-
-def holds_images(frame: pd.DataFrame, image_column: str | None) -> bool:
-    """Whether a table has the images themselves, and not their paths."""
-    columns = _image_columns(frame)
-    return bool(columns) if image_column is None else image_column in columns
-
-
-def from_image_frame(frame: pd.DataFrame, *, image_column: str | None = None) -> Dataset:
-    """A table with the images themselves in one of its columns."""
-    frame, columns = frame.rename(columns=str), _image_columns(frame)
-    values = frame[image_field("The table", columns, image_column, columns_called(columns, _IMAGE_KEYS)[:1])]
+def from_frame(frame: pd.DataFrame, *, root: str | Path = ".", image_column: str | None = None) -> Dataset:
+    """A table that has the images themselves in one of its columns, or else lists their files under `root`."""
+    named = frame.rename(columns=str)
+    columns = [
+        name for name, cells in named.items() if cells.dtype == object and any(map(_is_image, cells.dropna().head(1)))
+    ]
+    if not columns or image_column not in (None, *columns):
+        return from_table(frame, Path(root), image_column)
+    values = named[image_field("The table", columns, image_column, columns_called(columns, _IMAGE_KEYS)[:1])]
     if values.isna().any():
         raise InputError(f"The column {values.name!r} has no image on row {listing(frame.index[values.isna()])}.")
-    return from_arrays(values.tolist(), frame.drop(columns=columns))
+    return from_arrays(values.tolist(), named.drop(columns=columns))
 
 
 def from_items(items: Items) -> Dataset:
@@ -128,7 +127,9 @@ def from_splits(data: Mapping[str, object], load: Callable[[object], Dataset]) -
     ]
     images = ChainedImages([part.images for part in parts.values()], [len(table) for table in tables])
     first, *others = parts.values()
-    joined = make_dataset(pd.concat(tables), images, group=first.group, slices=first.slices, factors=first.factors)
+    shared = {name: getattr(first, name) for name in ("group", "slices", "factors", "framing", "label_candidates")}
+    agreed = {key: value for key, value in first.decoding.items() if all(p.decoding.get(key) == value for p in others)}
+    joined = make_dataset(pd.concat(tables), images, decoding=agreed, **shared)
     for part in parts.values():
         joined.missing += part.missing
         joined.unread += part.unread
@@ -138,8 +139,7 @@ def from_splits(data: Mapping[str, object], load: Callable[[object], Dataset]) -
         joined.label_source = labelled[0].label_source
         if len({part.label_columns for part in labelled}) == 1:
             joined.label_columns = labelled[0].label_columns
-    agreed = {key: value for key, value in first.decoding.items() if all(p.decoding.get(key) == value for p in others)}
-    return replace(joined, decoding=agreed, framing=first.framing)
+    return joined
 
 
 def _has_source(part: Dataset) -> bool:
@@ -173,7 +173,7 @@ def _read_items(items: Items) -> tuple[ItemImages, list[dict[str, object]]]:
     return images, rows
 
 
-def _is_image_value(value: object) -> bool:
+def _is_image(value: object) -> bool:
     if isinstance(value, Mapping):
         value = value.get("bytes")
     if isinstance(value, bytes):

@@ -15,33 +15,31 @@ import pyarrow.parquet as pq
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, unknown_name
-from replens.datasets.containers import find_files, shard_splits
+from replens.datasets.containers import PackedImages, find_files, shard_splits, shard_table
 from replens.datasets.decode import read_header
 from replens.datasets.images import ChainedImages, Headers, spread
-from replens.datasets.manifest import from_frame
-from replens.datasets.packed import PackedImages
-from replens.datasets.table import as_text, class_names, columns_called, make_dataset, row_ids, standard_columns
+from replens.datasets.manifest import from_table
+from replens.datasets.names import plain
+from replens.datasets.table import as_text, class_names, make_dataset, row_ids, standard_columns
 from replens.datasets.tree import entries
 
 _BATCH = 64
 _MOST_LISTED = 10_000
 _GROUPS_SAMPLED = 4
-_ROWS_READ_FOR_A_SAMPLE = 16
 
 
 class ParquetImages(PackedImages):
     """One column of a Parquet file, which can be read only a whole page at a time, from the start of a row group."""
 
     def sample(self, count: int) -> Headers:
-        """From the first rows of a few row groups, so that nothing is unpacked."""
+        """From the first rows of a few row groups."""
         metadata = pq.read_metadata(self._path)
         sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         groups = spread(range(len(sizes)), min(count, max(_GROUPS_SAMPLED, count // max(1, *sizes))))
-        headers = {}
+        headers: Headers = {}
         for group in groups:
-            wanted, start = count // len(groups), sum(sizes[:group])
-            first = list(islice(self._stream([group]), wanted * _ROWS_READ_FOR_A_SAMPLE))
-            headers.update({start + row: read_header(BytesIO(first[row])) for row in spread(range(len(first)), wanted)})
+            rows = range(sum(sizes[:group]), sum(sizes[: group + 1]))
+            headers |= self._sample_start(self._stream([group]), rows, count // len(groups))
         return headers
 
     def _stream(self, groups: list[int] | None = None) -> Iterator[bytes]:
@@ -58,10 +56,8 @@ def _files(path: Path) -> list[Path]:
 
 
 def _is_parquet(path: Path) -> bool:
-    if not path.is_dir():
-        return bool(_files(path))
     if files := _files(path):
-        return any(map(_image_columns, files))
+        return not path.is_dir() or any(map(_image_columns, files))
     return any(not _holds_bytes(file, name) for file in _beside_images(path) for name in _image_columns(file)[:1])
 
 
@@ -85,24 +81,18 @@ def parquet(path: Path, *, root: str | Path = ".", image_column: str | None = No
         raise unknown_name("image column", str(column), stored[first])
 
     frames = [_text_columns(file, stored[file], paths=None if is_inside else column) for file in splits]
-    row_splits = [split for split, frame in zip(splits.values(), frames, strict=True) for _ in range(len(frame))]
-    table = pd.concat(frames, ignore_index=True)
-    if len(set(splits.values())) > 1:
-        table = table.drop(columns=columns_called(table.columns, ["split"])).assign(split=row_splits)
+    table = shard_table(frames, list(splits.values()))
     label = _label_column(table, _schema(first))
     if label and label.lower() != "label":
         table["label"] = table[label]
 
     if is_inside:
-        sizes = [len(frame) for frame in frames]
-        parts = [ParquetImages(file, str(column), size) for file, size in zip(splits, sizes, strict=True)]
-        dataset = make_dataset(standard_columns(table).assign(id=row_ids(row_splits)), ChainedImages(parts, sizes))
+        parts = [ParquetImages(file, str(column), len(frame)) for file, frame in zip(splits, frames, strict=True)]
+        ids = row_ids(split for split, frame in zip(splits.values(), frames, strict=True) for _ in frame.index)
+        dataset = make_dataset(standard_columns(table).assign(id=ids), ChainedImages(parts))
     else:
-        start = (path if path.is_dir() else path.parent) / Path(root).expanduser()
-        dataset = from_frame(table, root=start, image_column=column)
-    if label:
-        dataset = replace(dataset, label_source=f"the column {label!r}")
-    return replace(dataset, notes=[*dataset.notes, *notes])
+        dataset = from_table(table, (path if path.is_dir() else path.parent) / Path(root).expanduser(), column)
+    return replace(dataset, label_source=f"the column {label!r}" if label else "", notes=[*dataset.notes, *notes])
 
 
 @contextmanager
@@ -150,12 +140,10 @@ def _image_columns(file: Path) -> list[str]:
         if pa.types.is_struct(field.type) and {"bytes", "path"} & {part.name for part in field.type}:
             columns.append(field.name)
         elif _is_binary(field.type):
-            first = islice(_cells(file, field.name), _BATCH)
-            if columns_called([field.name], ["image", "img"]) or any(
-                read_header(BytesIO(data or b"")) for data, _ in first
-            ):
+            headers = (read_header(BytesIO(data or b"")) for data, _ in islice(_cells(file, field.name), _BATCH))
+            if plain(field.name) in ("image", "img") or any(headers):
                 columns.append(field.name)
-    return sorted(columns, key=lambda name: (not columns_called([name], ["image", "img"]), "mask" in name.lower()))
+    return sorted(columns, key=lambda name: (plain(name) not in ("image", "img"), "mask" in name.lower()))
 
 
 def _class_labels(schema: pa.Schema) -> dict[str, list[str]]:
@@ -197,22 +185,19 @@ def _is_text(kind: pa.DataType) -> bool:
 
 
 def _as_text(values: pa.ChunkedArray, classes: list[str] | None) -> pd.Series:
-    if pa.types.is_nested(values.type):
-        lists = values.to_pylist()
-        if classes and pa.types.is_integer(values.type.value_type):
-            names = dict(enumerate(class_names(range(len(classes)), classes)))
-            lists = [
-                None if codes is None else [names.get(code, code) for code in codes if code != -1] for codes in lists
-            ]
-        return as_text(pd.Series(lists, dtype=object))
-    if classes and pa.types.is_integer(values.type):
+    """`classes` names the integers of a `ClassLabel`, among which -1 marks an unlabelled image."""
+    kind = values.type
+    if classes and pa.types.is_integer(kind):
         codes = values.cast(pa.int64()).fill_null(-1).to_pandas()
-        known = codes[codes >= 0]  # -1 marks an unlabelled image
-        return pd.Series(class_names(known, classes), known.index, object)
-    if pa.types.is_fixed_size_binary(values.type):
-        return pd.Series([value and value.hex() for value in values.to_pylist()], dtype=object)
-    if pa.types.is_floating(values.type):
+        return pd.Series(class_names(codes[codes >= 0], classes), codes.index[codes >= 0], object)
+    if pa.types.is_floating(kind):
         return as_text(values.to_pandas())
-    if isinstance(values.type, pa.BaseExtensionType):
-        return as_text(pd.Series(values.to_pylist(), dtype=object))
-    return values.cast(pa.string()).to_pandas()
+    if not (pa.types.is_nested(kind) or pa.types.is_fixed_size_binary(kind) or isinstance(kind, pa.BaseExtensionType)):
+        return values.cast(pa.string()).to_pandas()
+    cells = pd.Series(values.to_pylist(), dtype=object).dropna()
+    if pa.types.is_fixed_size_binary(kind):
+        return cells.map(bytes.hex)
+    if classes and pa.types.is_integer(kind.value_type):
+        names = dict(enumerate(class_names(range(len(classes)), classes)))
+        cells = cells.map(lambda codes: [names.get(code, code) for code in codes if code != -1])
+    return as_text(cells)

@@ -1,6 +1,6 @@
 """Which layout a path is in, by asking each registered dataset's `recognise`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,11 +9,6 @@ from replens.core.registry import Entry
 from replens.datasets.tree import sole_subfolder, subfolders
 
 _MOST_WRAPPERS = 4
-
-
-def holds(*names: str) -> Callable[[Path], bool]:
-    """A `recognise` for a folder that has all of these files."""
-    return lambda path: all((path / name).exists() for name in names)
 
 
 def layout_of(path: Path) -> tuple[Entry, Path] | None:

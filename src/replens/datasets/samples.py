@@ -109,7 +109,8 @@ def upright(image: Image.Image, orientation: int) -> Image.Image:
     if orientation not in _TURNS:
         return image
     turned = image.transpose(_TURNS[orientation])
-    turned.info.clear()  # or it would be turned again by whoever reads its EXIF next
+    for key in set(turned.info) - {"transparency"}:
+        del turned.info[key]  # or it would be turned again by whoever reads its EXIF next
     return turned
 
 

@@ -1,8 +1,10 @@
 """A dataset's table: text columns, with `id`, `label` and `split` first."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ import pyarrow.compute as pc
 
 from replens.core.dataset import Dataset, Images
 from replens.core.errors import InputError, listing, unknown_name
+from replens.datasets.images import ChainedImages, FileImages, StoredImages
 from replens.datasets.names import plain
 from replens.datasets.splits import splits_of
 
@@ -24,6 +27,8 @@ PATH_NAMES = (
 def make_dataset(columns: Mapping[str, object] | pd.DataFrame, images: Images, **fields: Any) -> Dataset:
     """A dataset whose name `load_dataset` fills in. Rows that all lie in one split are not split."""
     given = pd.DataFrame(columns).reset_index(drop=True)
+    if "label" in given and not given["label"].notna().any():
+        fields.setdefault("label_candidates", ("label",))  # which stops `with_evident_label` from choosing another
     given = given.reindex(columns=list(dict.fromkeys(["id", "label", "split", *given.columns])))
     table = pd.DataFrame({name: as_text(column) for name, column in given.items()})
     for name in table.columns.drop("id"):
@@ -33,6 +38,35 @@ def make_dataset(columns: Mapping[str, object] | pd.DataFrame, images: Images, *
     if table["split"].nunique() == 1 and not fields.get("official"):
         table["split"] = table["split"].mask(table["split"].notna())
     return Dataset("dataset", table, images, **fields)
+
+
+def from_parts(parts: Sequence[tuple[pd.DataFrame, StoredImages]], **fields: Any) -> Dataset:
+    """A dataset of several tables, each with its images, which have no names and are numbered within each split."""
+    tables, stores = zip(*parts, strict=True)
+    table = pd.concat(tables, ignore_index=True)
+    return make_dataset(table.assign(id=row_ids(table["split"].tolist())), ChainedImages(stores), **fields)
+
+
+def listed_files(root: Path, columns: object, **fields: Any) -> Dataset:
+    """The dataset whose `id` column names files under `root`. Those that the disk lacks go to `missing`."""
+    frame = pd.DataFrame(columns)
+    check_unique(frame["id"])
+    folder = str(root)
+    present = [os.path.isfile(os.path.join(folder, name)) for name in frame["id"].tolist()]  # noqa: PTH113, PTH118
+    found = pd.Series(present, frame.index, bool)
+    if len(frame) and not found.any():
+        raise InputError(
+            f"None of the {len(frame):,} listed images is on disk: the first should be {root / frame['id'].iloc[0]}. "
+            "Unpack the images there, or correct the paths."
+        )
+    images = FileImages(root, frame["id"][found].tolist())
+    return make_dataset(frame[found], images, missing=frame["id"][~found].tolist(), **fields)
+
+
+def check_unique(ids: pd.Series) -> None:
+    if not ids.is_unique:
+        repeated = listing(ids[ids.duplicated()].unique())
+        raise InputError(f"Some images are listed more than once: {repeated}. Keep one row for each image.")
 
 
 def standard_columns(frame: pd.DataFrame) -> pd.DataFrame:
@@ -65,9 +99,9 @@ def image_field(owner: object, fields: Sequence[str], asked: str | None, likely:
     return rivals[0]
 
 
-def class_names(codes: Iterable[Hashable], names: Mapping[Any, object] | Sequence[object], first: int = 0) -> list[str]:
-    """The name of each code, where a list of names counts from `first`. Classes that share a name stay apart."""
-    named = names if isinstance(names, Mapping) else dict(enumerate(names, first))
+def class_names(codes: Iterable[Hashable], names: Mapping[Any, object] | Sequence[object]) -> list[str]:
+    """The name of each code. Classes that share a name stay apart."""
+    named = names if isinstance(names, Mapping) else dict(enumerate(names))
     uses = Counter(named.values())
     named = {code: str(name) if uses[name] == 1 else f"{name} ({code})" for code, name in named.items()}
     try:

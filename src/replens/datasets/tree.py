@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+import pandas as pd
+import pyarrow as pa
+
 from replens.datasets.decode import SUFFIXES, UNREADABLE_SUFFIXES
 
 TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".lst", ".jsonl", ".ndjson", ".json", ".xlsx"
@@ -48,16 +51,13 @@ def scan(root: Path, prefix: str = "") -> Contents:
 
 
 def _fill(tree: Tree, found: Contents, real: str, prefix: str, above: tuple[str, ...]) -> None:
-    folders = {}
+    folders, others = {}, []
     with os.scandir(real) as listed:
-        others = []
         for entry in listed:
             name = entry.name
-            if name[0] == ".":
-                continue
-            if name.lower().endswith(SUFFIXES) and entry.is_file():
+            if name[0] != "." and name.lower().endswith(SUFFIXES) and entry.is_file():
                 tree.files.append(prefix + name)
-            elif name not in _LITTER:
+            elif name[0] != "." and name not in _LITTER:
                 others.append(entry)
     for entry in others:
         if entry.is_dir():
@@ -103,8 +103,16 @@ def printable(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def printable_ids(names: list[str]) -> list[str]:
-    return names if "".join(names).isascii() else [printable(name) for name in names]
+def printable_ids(names: list[str]) -> pd.Series:
+    try:
+        return pa.array(names, pa.large_string()).to_pandas()
+    except UnicodeEncodeError:
+        return pd.Series(map(printable, names))
+
+
+def folder_of(path: str) -> str:
+    """A file's folder, with its final slash."""
+    return path[: path.rfind("/") + 1]
 
 
 def stem(path: str) -> str:

@@ -6,7 +6,6 @@ import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -17,17 +16,14 @@ from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError
 from replens.datasets.archives import members
-from replens.datasets.containers import find_files, shard_splits
-from replens.datasets.decode import read_header
-from replens.datasets.images import ChainedImages, Headers, spread
-from replens.datasets.packed import PackedImages
+from replens.datasets.containers import PackedImages, find_files, shard_splits, shard_table
+from replens.datasets.images import ChainedImages, Headers
 from replens.datasets.table import columns_called, image_field, make_dataset, standard_columns
 from replens.datasets.tree import is_image
 
 MAX_TEXT_BYTES = 1 << 20
 _TEXT = "cls", "cls2", "class", "label", "index", "id", "txt", "text", "json"
 _FIRST_MEMBERS = 40
-_READ_FOR_A_SAMPLE = 16
 
 
 class _Sample(NamedTuple):
@@ -55,10 +51,9 @@ class TarImages(PackedImages):
             return file.read(size)
 
     def sample(self, count: int) -> Headers:
-        if not self._is_compressed:
-            return super().sample(count)
-        first = list(islice(self._stream(), count * _READ_FOR_A_SAMPLE))
-        return {row: read_header(BytesIO(first[row])) for row in spread(range(len(first)), count)}
+        if self._is_compressed:
+            return self._sample_start(self._stream(), range(len(self)), count)
+        return super().sample(count)
 
     def _stream(self) -> Iterator[bytes]:
         with gzip.open(self._path) if self._is_compressed else self._path.open("rb") as file:
@@ -89,30 +84,23 @@ def webdataset(path: Path, *, image_column: str | None = None) -> Dataset:
     splits, notes = shard_splits(path, _files(path), "tar")
     shards = {file: _read_shard(file) for file in splits}
     field = _image_field(path, shards.values(), image_column)
-    ids, rows, row_splits, parts, missing = [], [], [], [], []
+    ids, frames, parts, missing = [], [], [], []
     for file, samples in shards.items():
         shard = file.relative_to(path).as_posix() if path.is_dir() else file.name
-        chosen = []
-        for key, sample in samples.items():
-            member = sample.images.get(field) if field else next(iter(sample.images.values()), None)
-            if member is None:
-                missing.append(f"{shard}/{key}")
-                continue
-            chosen.append(member)
-            ids.append(f"{shard}/{member.name.removeprefix('./')}")
-            rows.append(sample.columns)
-        parts.append(TarImages(file, field, chosen))
-        row_splits += [splits[file]] * len(chosen)
-
-    table = pd.DataFrame(rows, range(len(rows)), dtype=object)
-    if table.columns.empty and any(name.count("/") > 1 for name in ids):
+        chosen = {}
+        for key, (images, _) in samples.items():
+            if member := images.get(field) if field else next(iter(images.values()), None):
+                chosen[key] = member
+        ids += [f"{shard}/{member.name.removeprefix('./')}" for member in chosen.values()]
+        missing += [f"{shard}/{key}" for key in samples if key not in chosen]
+        frames.append(pd.DataFrame([samples[key].columns for key in chosen], range(len(chosen)), dtype=object))
+        parts.append(TarImages(file, field, list(chosen.values())))
+    if all(frame.columns.empty for frame in frames) and any(name.count("/") > 1 for name in ids):
         raise InputError(f"{path} holds folders of images, and is no WebDataset. Unpack it and give the folder.")
-    if len(set(splits.values())) > 1:
-        table = table.drop(columns=columns_called(table.columns, ["split"])).assign(split=row_splits)
+    table = shard_table(frames, list(splits.values()))
     if "cls" in table and not columns_called(table.columns, ["label"]):
         table = table.rename(columns={"cls": "label"})
-    images = ChainedImages(parts, [len(part) for part in parts])
-    return make_dataset(standard_columns(table).assign(id=ids), images, notes=notes, missing=missing)
+    return make_dataset(standard_columns(table).assign(id=ids), ChainedImages(parts), notes=notes, missing=missing)
 
 
 def _key_and_field(name: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Shapes drawn from a seed, with every factor known."""
+"""The datasets that need no download: digits, and shapes drawn from a seed with every factor known."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, whole_number
 from replens.datasets.images import ArrayImages
+from replens.datasets.samples import MAX_BYTES
 from replens.datasets.table import make_dataset, row_ids
 
 # The corners' distances from the centre, at equal angles.
@@ -22,7 +23,21 @@ _SHAPES = {
 _COLOURS = {"red": (215, 55, 50), "yellow": (235, 205, 60), "purple": (150, 70, 190), "white": (235, 235, 235)}
 _BACKGROUNDS = {"grass": (60, 120, 60), "water": (45, 90, 160), "gravel": (105, 100, 95)}
 _ROTATIONS = 0, 15, 30, 45
-_MAX_BYTES = 1 << 32
+_DIGITS = 1797
+
+
+@registry.datasets.register("digits")
+def digits(*, images: int = _DIGITS) -> Dataset:
+    """Built in: 1,797 handwritten digits of 8 x 8 pixels, from scikit-learn (Alpaydin and Kaynak 1998)."""
+    from sklearn.datasets import load_digits
+
+    whole_number("The option images", images, 1, _DIGITS)
+    data = load_digits()
+    # Take the classes in turn, so that any number of images is balanced and a smaller set is part of a larger one.
+    turn = np.cumsum(data.target[:, None] == np.arange(10), axis=0)[np.arange(_DIGITS), data.target]
+    rows = np.sort(np.argsort(turn, kind="stable")[:images])
+    pixels = np.rint(data.images[rows] * (255 / 16)).astype(np.uint8)
+    return make_dataset({"id": rows, "label": data.target[rows]}, ArrayImages(pixels))
 
 
 @registry.datasets.register("shapes")
@@ -55,7 +70,7 @@ def _check(images: int, seed: int, size: int, fewest: int = 1) -> None:
     whole_number("The option images", images, fewest, 1_000_000)
     whole_number("The option seed", seed, 0, 2**63 - 1)
     whole_number("The option size", size, 16, 1024)
-    if images * size * size * 3 > _MAX_BYTES:
+    if images * size * size * 3 > MAX_BYTES:
         raise InputError(f"{images:,} images of {size} pixels need more than 4 GiB. Ask for fewer or smaller ones.")
 
 
