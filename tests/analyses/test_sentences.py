@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import replens
-from replens.analyses.describe import Evidence, corruption, factors, geometry
+from replens.analyses.describe import Evidence, Heading, corruption, factors, geometry
 from replens.analyses.describe.phrases import extreme
-from replens.evaluation import get_metric
+from replens.evaluation import ProbeSpec, get_metric
 from tests import tiny
 
 TOP1 = get_metric("top1")
@@ -41,9 +41,8 @@ def test_each_factor_names_its_own_best_model():
     for target, scores in {"label": (0.9, 0.8), "light": (0.4, 0.7)}.items():
         rows += [row("linear_top1", model, score, target=target) for model, score in zip("ab", scores, strict=True)]
         rows.append(row("baseline", "", 0.3, target=target))
-        heading = {"row": "linear_top1", "metric": "accuracy", "format": "percent", "higher_is_better": True}
-        probes.append(heading | {"target": target})
-    sentence = factors.describe(Evidence(rows, {"probes": probes}, TOP1)).sentence
+        probes.append(Heading(ProbeSpec.parse("linear"), TOP1, target))
+    sentence = factors.describe(Evidence(rows, {}, TOP1, probes)).sentence
     assert "For label, the best is a (90.0%)" in sentence and "For light, the best is b (70.0%)" in sentence
 
 

@@ -5,12 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Trial, fits_of
 from replens.analyses.describe.agreement import describe
-from replens.analyses.findings import Findings
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.pictures import label_text, thumbnail
-from replens.analyses.trial import Trial, added_measures
+from replens.analyses.measuring import measures_of
+from replens.analyses.pictures import add_picture, label_text
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.evaluation import Outputs
@@ -45,7 +43,7 @@ class Agreement(Analysis):
         outputs = found.predict_each(self.fits(trial))
         if len(outputs) < 2:
             return
-        for measure in [registry.measures.entry("prediction_overlap"), *added_measures("predictions")]:
+        for measure in measures_of("predictions"):
             for a, b in combinations(outputs, 2):
                 value = found.attempt(measure.name, measure.value, outputs[a].predicted, outputs[b].predicted)
                 found.add(measure.name, value, a.model, other=b.model.name, target="label", n=len(outputs[a].rows))
@@ -82,6 +80,5 @@ def _add_pictures(found: Findings, trial: Trial, right: dict[str, np.ndarray], o
     once = np.sum(list(right.values()), axis=0) == 1
     alone = {name: outputs.rows[hits & once] for name, hits in right.items()}
     for name in sorted(alone, key=lambda name: -len(alone[name]))[:_PICTURED_MODELS]:
-        for row in rng.permutation(alone[name])[:_EXAMPLES]:
-            caption = label_text(trial, trial.target.values[row])
-            found.details["pictures"].append({"row": name, "image": thumbnail(found, trial, row), "caption": caption})
+        for image in rng.permutation(alone[name])[:_EXAMPLES]:
+            add_picture(found, trial, "pictures", image, label_text(trial, image), row=name)

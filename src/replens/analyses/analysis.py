@@ -55,4 +55,4 @@ class Analysis(Options):
         """Measure, then describe."""
         found = Findings("")
         self.measure(trial, found)
-        return found.described(self.describe(Evidence(found.rows, found.details, trial.metric)))
+        return found.described(self.describe(Evidence(found.rows, found.details, trial.metric, found.headings)))

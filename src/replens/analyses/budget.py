@@ -7,12 +7,10 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Trial, fits_of
 from replens.analyses.describe.budget import describe
-from replens.analyses.findings import Findings
-from replens.analyses.fit import Fit, fits_of
+from replens.analyses.findings import shortfall
 from replens.analyses.measuring import cka_of_pairs
-from replens.analyses.trial import Trial
 from replens.core import registry
 from replens.evaluation import Score, over_seeds, rank_scores
 from replens.extraction.inputs import Need
@@ -64,10 +62,9 @@ class Budget(Analysis):
                 found.add("flops", model.flops, model)
         fits = self.fits(trial)
         for probe, own in groupby(fits, lambda fit: fit.probe.name):
-            curves = _add_curves(found, list(own))
-            if curves:
+            if curves := _add_curves(found, list(own)):
                 _add_leads(found, probe, curves)
-                _add_setbacks(found, probe, curves, trial.metric.higher_is_better)
+                _add_setbacks(found, probe, curves)
         _add_drift(found, trial, self.needs(trial))
         if any(len(runs) > 1 for runs in self._checkpoints(trial)):
             note = "Each seed repeats the pretraining. Other analyses use the first run's last checkpoint."
@@ -98,9 +95,8 @@ def _add_curves(found: Findings, fits: list[Fit]) -> dict[str, Curve]:
         score = found.add_scores(fit, outputs)
         if isinstance(score, Score) and epoch is not None:
             curves.setdefault(name, {})[epoch] = fit.model, score
-            if score.by_seed:
-                sd = f"{fit.heading['row']}_sd"
-                found.add(sd, score.seed_deviation, fit.model, target="label", n=len(score.by_seed))
+            if seeds := len(score.by_seed):
+                found.add(f"{fit.heading.row}_sd", score.seed_deviation, fit.model, target="label", n=seeds)
     return curves
 
 
@@ -132,17 +128,16 @@ def _add_leads(found: Findings, probe: str, curves: dict[str, Curve]) -> None:
             found.add("lead_change", change, new, other=old, epoch=change, low=before, high=after, protocol=probe)
 
 
-def _add_setbacks(found: Findings, probe: str, curves: dict[str, Curve], higher_is_better: bool) -> None:
+def _add_setbacks(found: Findings, probe: str, curves: dict[str, Curve]) -> None:
     """Add each checkpoint that is really worse than an earlier one."""
-    sign = 1 if higher_is_better else -1
     comparisons = sum(comb(len(curve), 2) for curve in curves.values())
     for curve in curves.values():
         (peak, peak_score), *later = curve.values()
         for model, score in later:
-            if sign * score.value > sign * peak_score.value:
+            if score.oriented > peak_score.oriented:
                 peak, peak_score = model, score
             elif rank_scores({"peak": peak_score, "later": score}).p_values["later"] * comparisons < ALPHA:
-                drop = peak_score.minus(score) if higher_is_better else score.minus(peak_score)
+                drop = shortfall(score, peak_score)
                 found.add(f"{probe}_drop", drop, model, other=f"{model.unit} {peak.epoch}", target="label")
 
 
@@ -150,5 +145,5 @@ def _add_drift(found: Findings, trial: Trial, needs: list[Need]) -> None:
     series = [list(own) for _, own in groupby(needs, lambda need: need.model.name)]
     for end, anchor in (("first", 0), ("last", -1)):
         pairs = [(need, own[anchor]) for own in series if len(own) > 1 for need in own]
-        for (need, _), cka in zip(pairs, cka_of_pairs(trial.cache, pairs, debiased=True), strict=True):
+        for (need, _), cka in cka_of_pairs(trial, pairs, debiased=True).items():
             found.add("cka", cka, need.model, other=f"its {end} checkpoint", n=len(need.inputs))

@@ -1,15 +1,13 @@
 """Overclustering, and the clustering heads that some checkpoints carry."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from pydantic import PositiveInt
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Trial, fits_of
 from replens.analyses.describe.clustering import describe
-from replens.analyses.findings import Findings
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.trial import Trial
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.evaluation import Answers, Fold, Score, out_of_sample, over_seeds
@@ -60,15 +58,13 @@ class Clustering(Analysis):
 def _head_accuracy(trial: Trial, need: Need) -> Estimate:
     """The mean over the checkpoint's heads, each cluster standing for its commonest training label."""
     split, target, counts = trial.split.first(), trial.target, need.model.card.cluster_heads
-    clusters = np.zeros((len(trial.dataset), len(counts)), np.int64)
-    clusters[need.inputs.rows] = np.asarray(trial.cache.read(need))
-    by_head = {}
-    for head, count in enumerate(counts):
+    clusters = np.zeros((len(counts), len(trial.dataset)), np.int64)
+    clusters[:, need.inputs.rows] = np.asarray(trial.cache.read(need)).T
 
-        def predict(fold: Fold, at: np.ndarray, own: np.ndarray = clusters[:, head], count: int = count) -> Answers:
-            classes = match_clusters(own[fold.train], target.values[fold.train], count, len(target.names), False)
-            return Answers.from_classes(classes[own[split.test[at]]])
+    def predict(head: int, fold: Fold, at: np.ndarray) -> Answers:
+        own, labels = clusters[head], target.values[fold.train]
+        classes = match_clusters(own[fold.train], labels, counts[head], len(target.names), False)
+        return Answers.from_classes(classes[own[split.test[at]]])
 
-        by_head[head] = out_of_sample(split, target, predict)
-    outputs = over_seeds(by_head)
+    outputs = over_seeds({head: out_of_sample(split, target, partial(predict, head)) for head in range(len(counts))})
     return accuracy(outputs.correct, outputs.design)

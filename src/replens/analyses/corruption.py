@@ -1,18 +1,17 @@
 """Where each model breaks when images are degraded."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Missing, Standout, Trial, fits_of
 from replens.analyses.conditions import Conditions, assign
 from replens.analyses.describe.corruption import describe
-from replens.analyses.findings import Findings, Missing, Standout
-from replens.analyses.fit import Fit, fits_of
+from replens.analyses.findings import shortfall
 from replens.analyses.mce import Errors, Mean, mean_ratio
-from replens.analyses.pictures import thumbnail_of
-from replens.analyses.trial import Trial
+from replens.analyses.pictures import add_picture
 from replens.compute.splits import stratified_sample
 from replens.core import registry
 from replens.core.errors import InputError, listing, unknown_name
@@ -21,9 +20,6 @@ from replens.extraction.inputs import Inputs
 from replens.models import Model
 from replens.stats import Estimate, accuracy
 from replens.views import ALEXNET_CLEAN_ERROR, ALEXNET_ERROR, SEVERITIES, corruptions
-
-Part = tuple[dict[str, str], np.ndarray]
-"""The columns that name some of the conditions in the results, and which inputs are under those conditions."""
 
 
 @registry.analyses.register("corruption", order=110)
@@ -57,14 +53,13 @@ class Corruption(Analysis):
         """For each model, the probe on the unaltered canvas and then on the corrupted images."""
         conditions, fits = self._conditions(trial), []
         repeated = np.repeat(conditions.rows, conditions.assigned.shape[1])
+        views = conditions.table["view"].to_numpy(object)[conditions.assigned.ravel()]
         for fit in fits_of(trial, self.probe, trial.networks):
-            fits.append(fit.on_canvas(conditions.rows))
-            fits.append(fit.on_canvas(repeated, conditions.inputs, conditions.views.ravel()))
+            fits += [fit.on_canvas(conditions.rows), fit.on_canvas(repeated, conditions.inputs, views)]
         return fits
 
     def measure(self, trial: Trial, found: Findings) -> None:
         conditions, fits = self._conditions(trial), self.fits(trial)
-        parts = self._parts(conditions)
         errors, corrupted = {}, {}
         for clean_fit, fit in zip(fits[::2], fits[1::2], strict=True):
             clean, hit = found.predict(clean_fit), found.predict(fit)
@@ -72,11 +67,11 @@ class Corruption(Analysis):
                 continue
             corrupted[fit.model.name] = hit
             if trial.metric.name != "top1":
-                _add_scores(found, fit, clean, hit, parts)
+                _add_scores(found, fit, clean, hit, conditions)
             if trial.classifies:
                 wrong = 1 - hit.correct.reshape(conditions.assigned.shape)
                 errors[fit.model] = Errors(wrong, 1 - clean.correct, clean.design)
-                _add_errors(found, fit.model, errors[fit.model], parts, conditions)
+                _add_errors(found, fit.model, errors[fit.model], conditions)
         if not corrupted:
             return
         if errors:
@@ -85,10 +80,10 @@ class Corruption(Analysis):
         _add_pictures(found, trial, conditions)
         for row in found.rows:
             row.update(target="label", protocol="ImageNet-C" if trial.imagenet_c else "generated")
-        if conditions.assigned.shape[1] < len(conditions.pairs):
+        if conditions.assigned.shape[1] < len(conditions.table):
             found.notes.append(
                 f"Each of {len(conditions.rows):,} test images was shown under {conditions.assigned.shape[1]} of the "
-                f"{len(conditions.pairs)} conditions, evenly spread and the same for every model. The option "
+                f"{len(conditions.table)} conditions, evenly spread and the same for every model. The option "
                 "full = true runs the whole grid."
             )
 
@@ -104,39 +99,24 @@ class Corruption(Analysis):
     def _conditions(self, trial: Trial) -> Conditions:
         test = trial.split.test
         rows = test[stratified_sample(trial.target.strata[test], None, self.images, trial.seeds[0])]
-        pairs = [(name, severity) for name in self._families() for severity in sorted(set(self.severities))]
-        return assign(trial, rows, pairs, None if self.full else self.per_image)
-
-    def _parts(self, conditions: Conditions) -> list[Part]:
-        """All conditions together, then each corruption, family and severity."""
-        families = conditions.of_each_input([self._families()[name] for name, _ in conditions.pairs])
-        parts: list[Part] = [({}, np.ones(conditions.assigned.shape, bool))]
-        for name in dict.fromkeys(name for name, _ in conditions.pairs):
-            parts.append(({"view": name}, conditions.corruptions == name))
-        for family in dict.fromkeys(self._families()[name] for name, _ in conditions.pairs):
-            parts.append(({"slice": f"family={family}"}, families == family))
-        for severity in sorted({severity for _, severity in conditions.pairs}):
-            parts.append(({"slice": f"severity={severity}"}, conditions.severities == severity))
-        return parts
+        per_image = None if self.full else self.per_image
+        return assign(trial, rows, self._families(), sorted(set(self.severities)), per_image)
 
     def _add_mce(self, found: Findings, trial: Trial, conditions: Conditions, errors: dict[Model, Errors]) -> None:
-        levels: dict[str, list[int]] = {}
-        for name, severity in conditions.pairs:
-            if name in corruptions():
-                levels.setdefault(name, []).append(severity)
+        masks = {name: mask for name, mask in conditions.by("corruption") if name in corruptions()}
+        levels = conditions.table.groupby("corruption")["severity"].agg(list)
         absent = [name for name in corruptions() if len(levels.get(name, ())) < len(SEVERITIES)]
         if absent:
             found.notes.append(f"mCE is partial, because some or all severities of {listing(absent)} are left out.")
         on_imagenet_c = trial.imagenet_c and trial.dataset.layout == "imagenet" and len(trial.target.names) == 1000
         reference = self.reference or ("AlexNet" if on_imagenet_c else next(iter(errors)).name)
         base = next((each for model, each in errors.items() if model.name == reference), None)
-        if not levels or (base is None and self.reference):
+        if not masks or (base is None and self.reference):
             found.notes.append("There is no mCE without both a standard corruption and the reference's scores.")
             return
-        masks = {name: conditions.corruptions == name for name in levels}
         for metric, relative in (("mce", False), ("relative_mce", True)):
             if base is None:
-                theirs = {name: _alexnet_error(name, severities, relative) for name, severities in levels.items()}
+                theirs = {name: _alexnet_error(name, levels[name], relative) for name in masks}
             else:
                 theirs = {name: base.mean(mask, relative) for name, mask in masks.items()}
             for model, each in errors.items():
@@ -151,21 +131,31 @@ def _alexnet_error(name: str, severities: list[int], relative: bool) -> Mean:
     return Mean(error - ALEXNET_CLEAN_ERROR if relative else error)
 
 
-def _add_scores(found: Findings, fit: Fit, clean: Outputs, hit: Outputs, parts: list[Part]) -> None:
+def _parts(conditions: Conditions) -> Iterator[tuple[dict[str, str], np.ndarray]]:
+    """All conditions together, then each corruption, family and severity: the columns that name it, and its mask."""
+    yield {}, np.ones(conditions.assigned.shape, bool)
+    for name, mask in conditions.by("corruption"):
+        yield {"view": name}, mask
+    for column in ("family", "severity"):
+        for name, mask in conditions.by(column):
+            yield {"slice": f"{column}={name}"}, mask
+
+
+def _add_scores(found: Findings, fit: Fit, clean: Outputs, hit: Outputs, conditions: Conditions) -> None:
     metric = fit.trial.metric
-    found.add(f"clean_{metric.name}", found.score(fit, metric, clean), fit.model)
+    found.add(f"clean_{metric.name}", found.score(fit, clean, metric), fit.model)
     answered = np.isin(np.asarray(fit.rows), hit.rows)  # a query with nothing to find sits out
-    for columns, chosen in parts:
-        score = found.score(fit, metric, hit.take(np.flatnonzero(chosen.ravel()[answered])))
+    for columns, mask in _parts(conditions):
+        score = found.score(fit, hit.take(np.flatnonzero(mask.ravel()[answered])), metric)
         found.add(f"corruption_{metric.name}", score, fit.model, **columns)
 
 
-def _add_errors(found: Findings, model: Model, errors: Errors, parts: list[Part], conditions: Conditions) -> None:
+def _add_errors(found: Findings, model: Model, errors: Errors, conditions: Conditions) -> None:
     found.add("clean_error", accuracy(errors.clean, errors.design), model)
-    for columns, chosen in parts:
-        found.add("corruption_error", errors.rate(chosen), model, **columns)
-    for number, (name, severity) in enumerate(conditions.pairs):
-        found.add("corruption_error", errors.rate(conditions.assigned == number), model, view=f"{name}:{severity}")
+    for columns, mask in _parts(conditions):
+        found.add("corruption_error", errors.rate(mask), model, **columns)
+    for view, mask in conditions.by("view"):
+        found.add("corruption_error", errors.rate(mask), model, view=view)
 
 
 def _add_gaps(found: Findings, trial: Trial, corrupted: dict[str, Outputs]) -> None:
@@ -176,17 +166,16 @@ def _add_gaps(found: Findings, trial: Trial, corrupted: dict[str, Outputs]) -> N
     best, row = scores[ranking.best], "corruption_error" if metric.name == "top1" else f"corruption_{metric.name}"
     for name, score in scores.items():
         if name != ranking.best:
-            gap = best.minus(score) if metric.higher_is_better else score.minus(best)
-            found.add(f"{row}_gap", gap, name, other=ranking.best, n=len(np.unique(corrupted[name].rows)))
+            images = len(np.unique(corrupted[name].rows))
+            found.add(f"{row}_gap", shortfall(score, best), name, other=ranking.best, n=images)
             found.add(f"{row}_p_value", ranking.p_values[name], name, other=ranking.best)
     found.standout = Standout("most robust to corruptions", ranking.best, ranking.contenders, list(scores))
 
 
 def _add_pictures(found: Findings, trial: Trial, conditions: Conditions) -> None:
     """Each corruption at its middle severity."""
-    for name in dict.fromkeys(name for name, _ in conditions.pairs):
-        numbers = [number for number, pair in enumerate(conditions.pairs) if pair[0] == name]
-        one = conditions.inputs.take(np.flatnonzero(conditions.assigned == numbers[len(numbers) // 2])[:1])
+    for name, own in conditions.table.groupby("corruption", sort=False):
+        one = conditions.inputs.take(np.flatnonzero(conditions.assigned == own.index[len(own) // 2])[:1])
         if not trial.imagenet_c:  # generated views can all be shown on one image
             one = Inputs(trial.dataset, conditions.rows[:1], one.views, one.view_of)
-        found.details["pictures"].append({"row": "", "image": thumbnail_of(found, one), "caption": name})
+        add_picture(found, trial, "pictures", one, str(name))

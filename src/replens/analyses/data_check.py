@@ -5,11 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Trial
 from replens.analyses.describe.data_check import describe
-from replens.analyses.findings import Findings
-from replens.analyses.pictures import label_text, thumbnail
-from replens.analyses.trial import Trial
+from replens.analyses.pictures import add_picture, label_text
 from replens.core import registry
 from replens.core.errors import listing
 from replens.extraction import survey
@@ -120,7 +118,7 @@ def _leaks(found: Findings, trial: Trial) -> dict[str, Cases]:
         else:
             other = by_group.get(split.groups[row], row)
             cases["test_groups_in_train"].append((ids[row], f"grouped with {ids[other]}"))
-        found.flagged.append({"id": ids[row], "finding": "leak", "other": ids[other], "score": 1.0})
+        found.flag(ids[row], "leak", ids[other])
     return cases
 
 
@@ -135,8 +133,7 @@ def _copies(found: Findings, trial: Trial) -> dict[str, Cases]:
     for row, original in originals[originals != originals.index].items():
         exact = trial.pixels[row] == trial.pixels[original]
         cases["copies" if exact else "near_copies"].append((ids[row], f"copy of {ids[original]}"))
-        finding = "copy" if exact else "near_copy"
-        found.flagged.append({"id": ids[row], "finding": finding, "other": ids[original], "score": likeness[row]})
+        found.flag(ids[row], "copy" if exact else "near_copy", ids[original], likeness[row])
         _add_pair(found, trial, "copies", original, row)
     conflicts = table[table.groupby("copy")["label"].transform("nunique") > 1]
     cases["label_conflicts"] = [(name, f"labelled {label}") for name, label in conflicts[["id", "label"]].to_numpy()]
@@ -144,11 +141,9 @@ def _copies(found: Findings, trial: Trial) -> dict[str, Cases]:
 
 
 def _add_pair(found: Findings, trial: Trial, name: str, first: int, second: int) -> None:
-    pictures = found.details[name]
-    pair = f"pair {len(pictures) // 2 + 1}"
-    for row in (first, second) if len(pictures) < 2 * _PICTURED_PAIRS else ():
-        caption = f"{pair}: {label_text(trial, trial.target.values[row])}".removesuffix(": ")
-        pictures.append({"row": "", "image": thumbnail(found, trial, row), "caption": caption})
+    number = len(found.details[name]) // 2 + 1
+    for row in (first, second) if number <= _PICTURED_PAIRS else ():
+        add_picture(found, trial, name, row, f"pair {number}: {label_text(trial, row)}".removesuffix(": "))
 
 
 def _class_cases(trial: Trial, counts: pd.DataFrame) -> dict[str, Cases]:
@@ -167,7 +162,7 @@ def _file_cases(found: Findings, trial: Trial) -> dict[str, Cases]:
     dataset = trial.dataset
     unreadable = dataset.ids[trial.pixels == 0]
     for name in (*unreadable, *dataset.unread, *dataset.missing):
-        found.flagged.append({"id": name, "finding": "unreadable", "other": "", "score": 1.0})
+        found.flag(name, "unreadable")
     pretrained_on = []
     for model, rows in seen_in_pretraining(trial).items():
         pretrained_on += [(name, model.name) for name in dataset.ids[rows]]

@@ -11,27 +11,14 @@ from pydantic import Field, PositiveInt
 from sklearn.preprocessing import normalize
 
 from replens import store
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Trial, fits_of
 from replens.analyses.describe.ensemble import describe
-from replens.analyses.findings import Findings
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.trial import Trial
 from replens.compute.splits import stratified_sample
 from replens.core import registry
 from replens.core.errors import joined
 from replens.core.features import Features
-from replens.evaluation import (
-    RETRIEVAL,
-    Answers,
-    Fold,
-    Outputs,
-    ProbeSpec,
-    Split,
-    evaluate,
-    fit_probe,
-    out_of_sample,
-    rank_scores,
-)
+from replens.evaluation import RETRIEVAL, Answers, Fold, Outputs, ProbeSpec, Split, evaluate, fit_probe, out_of_sample
+from replens.stats import rank_scores
 
 Together = tuple[Fit, ...]
 
@@ -54,28 +41,28 @@ class Ensemble(Analysis):
         """Single models are probed as the pair is: by the task's own probe, whatever the study has set."""
         name = trial.target.task.probes[0]
         probe = ProbeSpec(name if name not in trial.probes else f"default {name}", name)
-        return fits_of(replace(trial, split=trial.split.first()), probe)
+        return fits_of(trial.first_draw(), probe)
 
     def measure(self, trial: Trial, found: Findings) -> None:
         singles = found.predict_each(self.fits(trial))
         if len(singles) < 2:
             return
-        split = trial.split.first()
-        chosen = [self._choose(list(singles), fold.train) for fold in split.folds]
+        chosen = [self._choose(list(singles), fold.train) for fold in trial.split.first().folds]
         pair = _outputs(chosen, next(iter(singles.values())))
         picks = Counter(" + ".join(fit.model.name for fit in each) for each in chosen)
         name = picks.most_common(1)[0][0]
         if len(picks) > 1:
             counts = joined(f"{each} in {count}" for each, count in picks.most_common())
             found.notes.append(f"Each fold chose its own pair, and the score is of those choices: {counts}.")
-        by_name = {fit.model.name: outputs for fit, outputs in singles.items()}
-        single = rank_scores({model: trial.metric.score(outputs) for model, outputs in by_name.items()}).best
-        for metric in next(iter(singles)).metrics:
-            found.add(f"pair_{metric.name}", metric.score(pair).estimate(), name, target="label")
-            found.add(f"single_{metric.name}", metric.score(by_name[single]).estimate(), single, target="label")
-        gain = trial.metric.score(pair).minus(trial.metric.score(by_name[single]))
-        found.add("pair_gain", gain, name, other=single, target="label", n=len(pair.rows))
-        found.add("pair_p_value", gain.p, name, other=single, target="label")
+        scores = {fit.model.name: trial.metric.score(outputs) for fit, outputs in singles.items()}
+        best = rank_scores(scores).best
+        single = next(fit for fit in singles if fit.model.name == best)
+        for metric in single.metrics:
+            found.add(f"pair_{metric.name}", metric.score(pair), name, target="label")
+            found.add(f"single_{metric.name}", metric.score(singles[single]), best, target="label")
+        gain = trial.metric.score(pair).minus(scores[best])
+        found.add("pair_gain", gain, name, other=best, target="label", n=len(pair.rows))
+        found.add("pair_p_value", gain.p, name, other=best, target="label")
 
     def _choose(self, fits: list[Fit], train: np.ndarray) -> Together:
         if len(fits) == 2:
@@ -83,7 +70,6 @@ class Ensemble(Analysis):
         trial = fits[0].trial
         strata = trial.target.strata[train]
         rows = train[stratified_sample(strata, None, max(self.images, 5 * strata.max()), trial.seeds[0])]
-
         merit = partial(_merit, rows=rows)
         if len(fits) > self.candidates:
             shortlist = sorted(fits, key=lambda fit: -merit((fit,)))[: self.candidates]
@@ -97,14 +83,12 @@ def _merit(together: Together, rows: np.ndarray) -> float:
     trial = fit.trial
 
     def compute() -> dict[str, float]:
-        groups, device = trial.split.groups, trial.cache.device
-        features = Joined.of(together, rows)
+        groups, device, features = trial.split.groups, trial.cache.device, partial(Joined.of, together)
         if fit.probe.kind == RETRIEVAL:
-            among_themselves = Split([Fold(rows, rows)], groups)
-            features = Joined.of(together, among_themselves.used)
-            outputs = evaluate(fit.probe, features, trial.target, among_themselves, trial.metric, device=device)
+            split = Split([Fold(rows, rows)], groups)
+            outputs = evaluate(fit.probe, features(split.used), trial.target, split, trial.metric, device=device)
             return {"merit": trial.metric.score(outputs).value}
-        fitted = fit_probe(fit.probe, features, trial.target, rows, groups, trial.metric, fit.seeds[0], device)
+        fitted = fit_probe(fit.probe, features(rows), trial.target, rows, groups, trial.metric, fit.seeds[0], device)
         return {"merit": np.nan_to_num(fitted.validation_score, nan=-np.inf)}
 
     key = ("merit", _key(together), rows, trial.split.key, trial.target.values, trial.metric.name, fit.seeds[0])
@@ -119,18 +103,9 @@ def _outputs(chosen: list[Together], single: Outputs) -> Outputs:
 
     def predict(fold: Fold, at: np.ndarray) -> Answers:
         together = chosen[fold.number]
-        outputs = evaluate(
-            fit.probe,
-            Joined.of(together, trial.split.used),
-            trial.target,
-            trial.split,
-            trial.metric,
-            seed=fit.seeds[0],
-            device=trial.cache.device,
-            rows=single.rows[at],
-            key=_key(together),
-        )
-        return outputs.runs[0].answers
+        arguments = fit.probe, Joined.of(together, trial.split.used), trial.target, trial.split, trial.metric
+        seed, device = fit.seeds[0], trial.cache.device
+        return evaluate(*arguments, seed=seed, device=device, rows=single.rows[at], key=_key(together)).runs[0].answers
 
     return replace(single, runs=out_of_sample(trial.split, trial.target, predict, single.rows).runs)
 

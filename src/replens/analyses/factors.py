@@ -4,11 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Trial, fits_of
 from replens.analyses.describe.factors import describe
-from replens.analyses.findings import Findings
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.trial import Trial
 from replens.core import registry
 from replens.evaluation import Score, baseline, choose_metric, read_target
 

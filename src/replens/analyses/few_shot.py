@@ -1,6 +1,7 @@
 """How well each model does with only a few labels."""
 
 from dataclasses import replace
+from itertools import islice, product
 from typing import Annotated
 
 import numpy as np
@@ -8,13 +9,10 @@ import pandas as pd
 from pydantic import Field, PositiveInt
 from scipy.stats import t as student
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Trial, fits_of
 from replens.analyses.describe.few_shot import describe
-from replens.analyses.findings import Findings, Missing
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.trial import Trial
 from replens.core import registry
-from replens.evaluation import Metric, Outputs, ProbeSpec, over_seeds
+from replens.evaluation import Metric, Outputs, ProbeSpec, Score, over_seeds
 from replens.stats import ALPHA, Estimate
 
 
@@ -45,19 +43,15 @@ class FewShot(Analysis):
 
     def measure(self, trial: Trial, found: Findings) -> None:
         fits = iter(self.fits(trial))
-        for shots in sorted(set(self.shots)):
-            for model in trial.models:
-                draws = [next(fits) for _ in range(self.draws)]
-                outputs = found.attempt(model.name, _outputs, draws)
-                columns = {"target": "label", "protocol": f"{shots}-shot"}
-                for metric in draws[0].metrics:
-                    scored = (
-                        outputs if isinstance(outputs, Missing) else found.attempt(model.name, _mean, metric, outputs)
-                    )
-                    estimate = scored if isinstance(scored, Missing) else scored[0]
-                    found.add(f"few_shot_{metric.name}", estimate, model, **columns)
-                    if metric is trial.metric and not isinstance(scored, Missing):
-                        found.add("few_shot_sd", scored[1], model, n=self.draws, **columns)
+        for shots, model in product(sorted(set(self.shots)), trial.models):
+            draws = list(islice(fits, self.draws))
+            outputs = found.attempt(model.name, _outputs, draws)
+            columns = {"target": "label", "protocol": f"{shots}-shot"}
+            for metric in draws[0].metrics:
+                score = found.score(draws[0], outputs, metric)
+                found.add(f"few_shot_{metric.name}", found.attempt(model.name, _mean, score, metric), model, **columns)
+                if metric is trial.metric and isinstance(score, Score):
+                    found.add("few_shot_sd", score.seed_deviation, model, n=self.draws, **columns)
         if not trial.classifies:
             strata = len(np.unique(trial.target.strata[trial.split.used]))
             found.notes.append(f"A class here is one of {strata} groups of images with like targets.")
@@ -75,17 +69,16 @@ def _with_few_labels(trial: Trial, shots: int, draw: int) -> Trial:
     return replace(trial, split=replace(split, folds=folds, rows=split.used))
 
 
-def _outputs(draws: list[Fit]) -> list[Outputs]:
-    return [fit.outputs() for fit in draws]
+def _outputs(draws: list[Fit]) -> Outputs:
+    return over_seeds({draw: fit.outputs() for draw, fit in enumerate(draws)})
 
 
-def _mean(metric: Metric, draws: list[Outputs]) -> tuple[Estimate, float]:
-    """The mean over draws, with an interval that covers both the test images and the draws, and their deviation."""
-    score = metric.score(over_seeds(dict(enumerate(draws))))
+def _mean(score: Score, metric: Metric) -> Estimate:
+    """The mean over draws, with an interval that covers both the test images and the draws."""
     mean = score.estimate()
-    drawn = student.ppf(1 - ALPHA / 2, len(draws) - 1) * score.seed_deviation / np.sqrt(len(draws))
+    drawn = student.ppf(1 - ALPHA / 2, len(score.by_seed) - 1) * np.sqrt(score.seed_variance)
     low = mean.value - np.hypot(mean.value - mean.low, drawn)
     high = mean.value + np.hypot(mean.high - mean.value, drawn)
     if metric.format == "percent":
         low, high = max(low, 0), min(high, 1)
-    return replace(mean, low=low, high=high), score.seed_deviation
+    return replace(mean, low=low, high=high)

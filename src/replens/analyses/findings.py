@@ -7,9 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
+import pandas as pd
+
+from replens.analyses.describe import Heading
 from replens.analyses.fit import Fit
 from replens.core.errors import InputError, describe
-from replens.core.section import Figure, Record, Section
+from replens.core.section import Record, Section
 from replens.evaluation import Metric, Outputs, Score
 from replens.models import Model
 from replens.stats import Difference, Estimate
@@ -51,7 +54,7 @@ class Standout:
 
 
 @dataclass
-class Findings:
+class Findings(Section):
     """An analysis's rows for the results table, and its section of the report.
 
     Args:
@@ -64,109 +67,105 @@ class Findings:
         >>> found.figures = [Figure("table", "Mean length", [{"model": "resnet18", "length": 12.5}])]
     """
 
-    title: str
-    sentence: str = ""
     rows: list[Record] = field(default_factory=list)
-    figures: list[Figure] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    """What is wrong with the data, for the report's first screen."""
+    headings: list[Heading] = field(default_factory=list)
+    """Those of the probes that were scored."""
     details: dict[str, list[Record]] = field(default_factory=lambda: defaultdict(list))
     """By name, what figures need besides the rows: pictures, and the points of curves and maps."""
     images: dict[str, bytes] = field(default_factory=dict)
     """The JPEG thumbnails that the pictures refer to."""
     flagged: list[Record] = field(default_factory=list)
-    """The lines of findings.csv."""
     predictions: list[tuple[Fit, Outputs]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     verdict: Record | None = None
     standout: Standout | None = None
 
-    def add(self, metric: str, value: Value, model: Model | str = "", **columns: object) -> Record:
-        """Add one row and return it. A missing value becomes an empty row and a note, both saying why."""
-        if isinstance(value, Score):
-            value = value.estimate()
-        row: Record = {"metric": metric, "model": model, "value": None, "low": None, "high": None, "note": ""}
+    def add(self, metric: str, value: Value, model: Model | str = "", note: str = "", **columns: object) -> None:
+        """Add one row. A missing value becomes an empty row and a note, both saying why."""
+        row: Record = {"metric": metric, "model": model, "value": None, "low": None, "high": None}
         if isinstance(model, Model):
             row.update(model=model.name, epoch=model.epoch)
+        if isinstance(value, Score):
+            value = value.estimate()
+        if isinstance(value, Estimate):
+            row["n"], note = value.n, f"{value.note} {note}"
         if isinstance(value, Missing):
-            row["note"] = value.reason
+            note = f"{value.reason} {note}"
             self.notes.append(value.reason)
         elif isinstance(value, Estimate | Difference):
             row.update(value=_number(value.value), low=_number(value.low), high=_number(value.high))
         else:
             row["value"] = _number(value)
-        if isinstance(value, Estimate):
-            row.update(n=value.n, note=value.note)
-        row["note"] = f"{row['note']} {columns.pop('note', '')}".strip()
-        row.update(columns)
-        self.rows.append(row)
-        return row
+        self.rows.append(row | columns | {"note": note.strip()})
 
-    def attempt(self, what: str, compute: Callable[..., T], *arguments: object) -> T | Missing:
-        """One cell of a table. If the data does not allow it, or it fails, the other cells are still computed."""
+    def flag(self, image: str, finding: str, other: str = "", score: float = 1.0) -> None:
+        """Add a line to findings.csv."""
+        self.flagged.append({"id": image, "finding": finding, "other": other, "score": float(score)})
+
+    def attempt(self, what: str, compute: Callable[..., T], *arguments: object, **options: object) -> T | Missing:
+        """One cell of a table, which is missing if an argument is, if the data does not allow it or if it fails."""
+        for argument in arguments:
+            if isinstance(argument, Missing):
+                return argument
         try:
-            return compute(*arguments)
-        except InputError as error:
-            reason = f"{what}: {error}"
+            return compute(*arguments, **options)
         except OSError:
             raise
         except Exception as error:
-            self.failures.append(Failure.of(what, error))
-            reason = f"{what}: {describe(error)}"
-        self.notes.append(reason)
-        return Missing(reason)
+            if not isinstance(error, InputError):
+                self.failures.append(Failure.of(what, error))
+            self.notes.append(f"{what}: {describe(error)}")
+            return Missing(self.notes[-1])
 
     def predict(self, fit: Fit) -> Outputs | Missing:
         """The fit's out-of-sample outputs, which also go into predictions.parquet."""
         outputs = self.attempt(fit.model.name, fit.outputs)
-        if isinstance(outputs, Missing):
-            return outputs
-        self.predictions.append((fit, outputs))
-        self.notes += [f"{fit.probe.title}: {note}" for note in outputs.notes]
+        if isinstance(outputs, Outputs):
+            self.predictions.append((fit, outputs))
+            self.notes += [f"{fit.probe.title}: {note}" for note in outputs.notes]
         return outputs
 
     def predict_each(self, fits: list[Fit]) -> dict[Fit, Outputs]:
         """The outputs of the fits that succeed."""
         predicted = {fit: self.predict(fit) for fit in fits}
-        return {fit: outputs for fit, outputs in predicted.items() if not isinstance(outputs, Missing)}
+        return {fit: outputs for fit, outputs in predicted.items() if isinstance(outputs, Outputs)}
 
-    def score(self, fit: Fit, metric: Metric, outputs: Outputs | Missing) -> Score | Missing:
-        if isinstance(outputs, Missing):
-            return outputs
-        return self.attempt(fit.model.name, metric.score, outputs)
+    def score(self, fit: Fit, outputs: Outputs | Missing, metric: Metric | None = None) -> Score | Missing:
+        """By default, by the fit's deciding metric."""
+        return self.attempt(fit.model.name, (metric or fit.metrics[0]).score, outputs)
 
-    def add_scores(self, fit: Fit, outputs: Outputs | Missing, **columns: object) -> Score | Missing:
+    def add_scores(self, fit: Fit, outputs: Outputs | Missing, **columns: str) -> Score | Missing:
         """Add the fit's score by each of its metrics, and each seed's. Returns that by the deciding metric."""
-        columns = fit.columns | columns
-        self.details["probes"].append(fit.heading)
-        scores = [self.score(fit, metric, outputs) for metric in fit.metrics]
-        for metric, score in zip(fit.metrics, scores, strict=True):
-            name = fit.probe.row_name(metric)
-            if isinstance(score, Missing):
-                self.add(name, score, fit.model, **columns)
-                continue
-            self.add(name, score.estimate(), fit.model, note=getattr(outputs, "chosen", ""), **columns)
-            for seed, estimate in score.by_seed.items():
-                self.add(name, estimate, fit.model, seed=seed, **columns)
-        return scores[0]
+        self.headings.append(fit.heading)
+        shared = fit.columns | columns
+        scores = {fit.probe.row_name(metric): self.score(fit, outputs, metric) for metric in fit.metrics}
+        for name, score in scores.items():
+            self.add(name, score, fit.model, getattr(outputs, "chosen", ""), **shared)
+            for seed, estimate in getattr(score, "by_seed", {}).items():
+                self.add(name, estimate, fit.model, seed=seed, **shared)
+        return scores[fit.heading.row]
+
+    def add_slices(self, name: str, fit: Fit, outputs: Outputs, metric: Metric, slices: pd.Series) -> dict[str, Score]:
+        """Add the score of each slice, given the slice of every image. Returns those that could be computed."""
+        scores, tested = {}, slices.iloc[outputs.rows]
+        for where, positions in sorted(tested.groupby(tested.to_numpy()).indices.items()):
+            scores[where] = self.attempt(where, metric.score, outputs.take(positions))
+            self.add(name, scores[where], fit.model, target="label", slice=where)
+        return {where: score for where, score in scores.items() if isinstance(score, Score)}
 
     def described(self, section: Section) -> Self:
         """These findings with a section's words and figures."""
-        return replace(
-            self,
-            title=section.title,
-            sentence=section.sentence,
-            figures=section.figures,
-            notes=self.notes + section.notes,
-            problems=section.problems,
-        )
+        return replace(self, **vars(section) | {"notes": self.notes + section.notes})
 
     def section(self) -> Section:
         figures = [figure for figure in self.figures if figure.records]
-        notes = list(dict.fromkeys(self.notes))
         sentence = self.sentence or "Nothing could be computed."
-        return Section(self.title, sentence, figures, notes, problems=self.problems)
+        return Section(self.title, sentence, figures, list(dict.fromkeys(self.notes)), problems=self.problems)
+
+
+def shortfall(score: Score, reference: Score) -> Difference:
+    """How much worse a score is than another, whichever way the metric runs."""
+    return reference.minus(score) if score.higher_is_better else score.minus(reference)
 
 
 def _number(value: float | None) -> float | None:

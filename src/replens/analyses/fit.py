@@ -2,26 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 
+from replens.analyses.describe import Heading
 from replens.analyses.streamed import pending_passes, streamed_outputs
 from replens.analyses.trial import Trial
 from replens.core.errors import InputError
 from replens.core.section import Record
-from replens.evaluation import (
-    RETRIEVAL,
-    STREAMED,
-    Metric,
-    Outputs,
-    ProbeSpec,
-    evaluate,
-    get_metric,
-    is_evaluated,
-    over_seeds,
-)
+from replens.evaluation import STREAMED, Metric, Outputs, ProbeSpec, evaluate, get_metric, is_evaluated, over_seeds
 from replens.extraction.inputs import Inputs, Need
 from replens.models import Model
 
@@ -46,7 +36,7 @@ class Fit:
 
     def on_canvas(self, rows: np.ndarray, altered: Inputs | None = None, view: str | np.ndarray = "canvas") -> Self:
         """The probe fitted on the unaltered canvas, and scored on these rows: on that canvas too, unless `altered`."""
-        trial = replace(self.trial, split=self.trial.split.first())
+        trial = self.trial.first_draw()
         trained_on = trial.canvas(self.model, trial.split.used)
         tested_on = altered or trial.canvas(self.model, rows)
         return replace(self, trial=trial, trained_on=trained_on, tested_on=tested_on, rows=rows, view=view)
@@ -66,20 +56,8 @@ class Fit:
         return {"target": self.trial.target.name, "layer": self.layer, "protocol": self.probe.protocol}
 
     @property
-    def heading(self) -> Record:
-        """How a section finds, names and formats its scores."""
-        metric = self.metrics[0]
-        return {
-            "name": self.probe.name,
-            "title": self.probe.title,
-            "clusters": self.probe.clusters,
-            "target": self.trial.target.name,
-            "row": self.probe.row_name(metric),
-            "metric": metric.title,
-            "score": metric.title if self.probe.kind == RETRIEVAL else f"the {self.probe.title} probe's {metric.title}",
-            "format": metric.format,
-            "higher_is_better": metric.higher_is_better,
-        }
+    def heading(self) -> Heading:
+        return Heading(self.probe, self.metrics[0], self.trial.target.name)
 
     @property
     def training_need(self) -> Need:
@@ -95,38 +73,23 @@ class Fit:
         """Whether the cache holds its outputs."""
         if self.probe.kind == STREAMED:
             return not pending_passes(self)
-        trial, (key, tested_key) = self.trial, self._keys()
-        arguments = self.probe, trial.target, trial.split, self.metrics[0]
-        known = partial(is_evaluated, *arguments, rows=self.rows, key=key, tested_key=tested_key)
-        return all(known(seed=seed) for seed in self.seeds)
+        return all(is_evaluated(self.probe, seed=seed, **self._settings()) for seed in self.seeds)
 
     def outputs(self) -> Outputs:
         """Each test image's answer from the probe of its own fold, under each seed."""
         if self.probe.kind == STREAMED:
             return over_seeds({seed: streamed_outputs(self, seed) for seed in self.seeds})
-        trial, (key, tested_key) = self.trial, self._keys()
-        features, *tested = [trial.cache.read(need) for need in self.needs()]
-        by_seed = {}
-        for seed in self.seeds:
-            by_seed[seed] = evaluate(
-                self.probe,
-                features,
-                trial.target,
-                trial.split,
-                self.metrics[0],
-                seed=seed,
-                device=trial.cache.device,
-                tested=tested[0] if tested else None,
-                rows=self.rows,
-                key=key,
-                tested_key=tested_key,
-            )
-        return over_seeds(by_seed)
+        cache = self.trial.cache
+        features, *altered = map(cache.read, self.needs())
+        settings = self._settings() | {"tested": altered[0] if altered else None, "device": cache.device}
+        return over_seeds({seed: evaluate(self.probe, features, seed=seed, **settings) for seed in self.seeds})
 
-    def _keys(self) -> tuple[str, str | None]:
-        """The identities of the features that it is fitted on and, if they are others, scored on."""
-        trained, *tested = [self.trial.cache.key(need) for need in self.needs()]
-        return trained, tested[0] if tested else None
+    def _settings(self) -> Record:
+        """The arguments by which `evaluate` finds its outputs in the cache."""
+        trial = self.trial
+        key, *altered = map(trial.cache.key, self.needs())
+        keys = {"key": key, "tested_key": altered[0] if altered else None}
+        return keys | {"target": trial.target, "split": trial.split, "metric": self.metrics[0], "rows": self.rows}
 
 
 def fits_of(
@@ -149,7 +112,7 @@ def fits_of(
         raise InputError(f"The probe {probe.name!r} does not suit the task {trial.target.task.name!r}.")
     streamed = probe.kind == STREAMED
     if probe.clusters or streamed:
-        trial = replace(trial, split=trial.split.first())
+        trial = trial.first_draw()
     inputs, fits = Inputs(trial.dataset, trial.split.used), []
     for model in trial.models if models is None else models:
         own = layer or probe.layers[-1] or trial.layers.get(model.name, "")

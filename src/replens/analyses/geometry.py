@@ -1,15 +1,15 @@
 """How each model spreads the images over the sphere."""
 
+from itertools import product
 from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Trial
 from replens.analyses.describe.geometry import describe
-from replens.analyses.findings import Findings
-from replens.analyses.measuring import measured
-from replens.analyses.trial import Trial
+from replens.analyses.measuring import measured, measures_of
 from replens.core import registry
+from replens.core.section import Record
 from replens.extraction.inputs import Need
 
 
@@ -29,15 +29,10 @@ class Geometry(Analysis):
 
     def measure(self, trial: Trial, found: Findings) -> None:
         kinds = ("single", "labelled") if trial.labelled and trial.target.task.has_classes else ("single",)
-        measures = [entry for entry in registry.measures.entries() if entry.properties.get("kind") in kinds]
-        for need in self.needs(trial):
-            for measure in measures:
-                options: dict[str, object] = {}
-                if measure.properties["kind"] == "labelled":
-                    options["labels"] = trial.target.values[need.inputs.rows]
-                if measure.name == "uniformity":
-                    options["t"] = self.t
-                if measure.name == "tolerance":
-                    options["divisor"] = self.divisor
-                value = found.attempt(need.model.name, measured, trial.cache, measure, [need], options)
-                found.add(measure.name, value, need.model, n=len(need.inputs), protocol=options.get("divisor"))
+        own_options: dict[str, Record] = {"uniformity": {"t": self.t}, "tolerance": {"divisor": self.divisor}}
+        for need, measure in product(self.needs(trial), measures_of(*kinds)):
+            options = dict(own_options.get(measure.name, {}))
+            if measure.properties["kind"] == "labelled":
+                options["labels"] = trial.target.values[need.inputs.rows]
+            value = found.attempt(need.model.name, measured, trial, measure, need, **options)
+            found.add(measure.name, value, need.model, n=len(need.inputs), protocol=options.get("divisor"))

@@ -6,13 +6,11 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Standout, Trial, fits_of
 from replens.analyses.describe.groups import describe
-from replens.analyses.findings import Findings, Missing, Standout
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.trial import Trial
 from replens.core import registry
 from replens.core.errors import listing
+from replens.core.section import Record
 from replens.evaluation import Metric, Outputs, get_metric
 from replens.stats import ALPHA, Estimate, accuracy
 
@@ -45,42 +43,31 @@ def _add_column(found: Findings, trial: Trial, predicted: dict[Fit, Outputs], co
     if trial.classifies:  # a group is then one label within a slice, as in Waterbirds, and is scored by plain accuracy
         groups, metric = "label=" + trial.dataset.column("label") + ", " + slices, get_metric("top1")
     trained = groups.iloc[np.unique(np.concatenate([fold.train for fold in trial.split.folds]))].value_counts()
-    _add_counts(found, column, trained, groups.iloc[trial.split.test].value_counts())
+    counts = _counts(found, trained, groups.iloc[trial.split.test].value_counts())
     worst = {}
     for fit, outputs in predicted.items():
         for each in fit.metrics:
             found.add(f"plain_{each.name}", each.score(outputs), fit.model, target="label", slice=column)
             if groups is not slices:
-                _add_slices(found, fit, each, outputs, slices)
+                found.add_slices(f"slice_{each.name}", fit, outputs, each, slices)
         if trial.classifies:
             _add_train_weighted(found, fit, outputs, groups.iloc[outputs.rows], trained, column)
-        if estimates := _add_slices(found, fit, metric, outputs, groups):
+        if scores := found.add_slices(f"slice_{metric.name}", fit, outputs, metric, groups):
+            estimates = {name: score.estimate() for name, score in scores.items()}
             worst[fit.model.name] = _add_worst(found, fit, metric, estimates, column)
     if worst:
-        found.details["slices"].append({"column": column, "metric": metric, "groups": set(groups.dropna())})
+        found.details["slices"].append({"column": column, "metric": metric, "counts": counts})
         found.standout = _standout(worst, metric, column) or found.standout
 
 
-def _add_counts(found: Findings, column: str, trained: pd.Series, tested: pd.Series) -> None:
-    for group in sorted({*trained.index, *tested.index}):
-        counts = {"group": group, "train": int(trained.get(group, 0)), "test": int(tested.get(group, 0))}
-        found.details[f"counts by {column}"].append(counts)
-    if untested := [group for group in sorted(trained.index) if group not in tested]:
+def _counts(found: Findings, trained: pd.Series, tested: pd.Series) -> list[Record]:
+    """The images of each group on each side."""
+    counts = pd.DataFrame({"train": trained, "test": tested}).fillna(0).astype(int).sort_index()
+    if untested := list(counts.index[counts["test"] == 0]):
         found.notes.append(
             f"No test image is in {listing(untested)}, so the worst group and the train-weighted mean leave that out."
         )
-
-
-def _add_slices(found: Findings, fit: Fit, metric: Metric, outputs: Outputs, names: pd.Series) -> dict[str, Estimate]:
-    """Add the score of each slice. Returns those that could be computed."""
-    estimates = {}
-    names = names.iloc[outputs.rows]
-    for name, positions in sorted(names.groupby(names.to_numpy()).indices.items()):
-        score = found.attempt(name, metric.score, outputs.take(positions))
-        found.add(f"slice_{metric.name}", score, fit.model, target="label", slice=name)
-        if not isinstance(score, Missing):
-            estimates[name] = score.estimate()
-    return estimates
+    return counts.reset_index(names="group").to_dict("records")
 
 
 def _add_train_weighted(

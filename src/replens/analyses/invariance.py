@@ -1,22 +1,21 @@
 """What each model ignores."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field, PositiveInt
 from sklearn.preprocessing import normalize
 
-from replens import store
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Missing, Trial, fits_of
 from replens.analyses.describe.invariance import describe
-from replens.analyses.findings import Findings, Missing
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.measuring import cka_protocol
-from replens.analyses.pictures import thumbnail
-from replens.analyses.trial import Trial
+from replens.analyses.findings import shortfall
+from replens.analyses.measuring import cka_protocol, remembered
+from replens.analyses.pictures import add_picture
+from replens.compute.memory import Device
 from replens.core import registry
 from replens.core.errors import InputError
+from replens.core.features import Rows
 from replens.evaluation import Score
 from replens.extraction.inputs import Inputs, Need
 from replens.measures.cka import cka_interval
@@ -31,7 +30,7 @@ _VIEWS = ("color_jitter", "blur", "jitter_blur", "horizontal_flip", "vertical_fl
 class Invariance(Analysis):
     """CKA, cosine and loss of score between clean and augmented images."""
 
-    views: Annotated[list[Any], Field(min_length=1)] | None = None
+    views: Annotated[list[object], Field(min_length=1)] | None = None
     """Names or transforms. By default eight augmentations and any that the user registered."""
     probe: str | None = None
     precision: Annotated[float, Field(gt=0, lt=1)] = 0.03
@@ -63,16 +62,19 @@ class Invariance(Analysis):
         return [need for pair in self._pairs(trial) for need in pair]
 
     def measure(self, trial: Trial, found: Findings) -> None:
+        rows = self._rows(trial)
+        groups = trial.split.design(rows).groups
+        options = {"groups": groups, "debiased": self.debiased, "unit_length": self.normalize}
         for clean, altered in self._pairs(trial):
             model, view = clean.model, altered.inputs.views[0].name
-            cka = found.attempt(model.name, self._cka, trial, clean, altered)
+            cka = found.attempt(model.name, remembered, trial, _cka, clean, altered, **options)
+            cka = cka if isinstance(cka, Missing) else Estimate(*cka, len(rows))
             found.add("cka", cka, model, view=view, protocol=cka_protocol(self.debiased))
-            found.add("cosine", found.attempt(model.name, _cosine, trial, clean, altered), model, view=view)
+            cosine = found.attempt(model.name, _cosine, trial.cache.read(clean), trial.cache.read(altered), groups)
+            found.add("cosine", cosine, model, view=view)
         _add_losses(found, self.fits(trial))
-        rows = self._rows(trial)
         for each in (trial.view("canvas"), *self._views(trial)):
-            picture = {"row": "", "image": thumbnail(found, trial, rows[0], each), "caption": each.name}
-            found.details["pictures"].append(picture)
+            add_picture(found, trial, "pictures", Inputs(trial.dataset, rows[:1], (each,)), each.name)
         found.notes.append(f"Measured on {len(rows):,} of {len(trial.measured):,} images; intervals are 95%.")
 
     def _views(self, trial: Trial) -> list[View]:
@@ -91,33 +93,26 @@ class Invariance(Analysis):
             pairs += [(clean, Need(model, layer, Inputs(trial.dataset, rows, (view,)))) for view in self._views(trial)]
         return pairs
 
-    def _cka(self, trial: Trial, clean: Need, altered: Need) -> Estimate:
-        cache, groups = trial.cache, trial.split.design(clean.inputs.rows).groups
 
-        def compute() -> store.Arrays:
-            x, y = np.asarray(cache.read(clean)), np.asarray(cache.read(altered))
-            if self.normalize:
-                x, y = normalize(x), normalize(y)
-            return {"cka": np.array(cka_interval(x, y, debiased=self.debiased, groups=groups, device=cache.device))}
-
-        key = ("cka interval", cache.key(clean), cache.key(altered), groups, self.debiased, self.normalize)
-        value, low, high = store.remembered("results", key, compute)["cka"]
-        return Estimate(value, low, high, len(clean.inputs))
+def _cka(
+    x: Rows, y: Rows, groups: np.ndarray | None, debiased: bool, unit_length: bool, device: Device
+) -> tuple[float, float, float]:
+    x, y = (normalize(np.asarray(each)) if unit_length else np.asarray(each) for each in (x, y))
+    return cka_interval(x, y, debiased=debiased, groups=groups, device=device)
 
 
-def _cosine(trial: Trial, clean: Need, altered: Need) -> Estimate:
-    cosines = row_cosines(trial.cache.read(clean), trial.cache.read(altered))
+def _cosine(x: Rows, y: Rows, groups: np.ndarray | None) -> Estimate:
+    cosines = row_cosines(x, y)
     # No probe is involved, so the folds do not tie these images together.
-    return linearised(cosines.mean(), cosines - cosines.mean(), Design(trial.split.design(clean.inputs.rows).groups))
+    return linearised(cosines.mean(), cosines - cosines.mean(), Design(groups))
 
 
 def _add_losses(found: Findings, fits: list[Fit]) -> None:
     unaltered: dict[object, Score | Missing] = {}
     for fit, outputs in found.predict_each(fits).items():
         for metric in fit.metrics:
-            score = found.score(fit, metric, outputs)
+            score = found.score(fit, outputs, metric)
             before = unaltered.setdefault((fit.model, metric.name), score)
             if fit.view != "canvas" and isinstance(score, Score) and isinstance(before, Score):
-                loss = before.minus(score) if metric.higher_is_better else score.minus(before)
                 name = "accuracy_loss" if metric.name == "top1" else f"{metric.name}_loss"
-                found.add(name, loss, fit.model, view=fit.view, target="label", n=len(outputs.rows))
+                found.add(name, shortfall(score, before), fit.model, view=fit.view, target="label", n=len(outputs.rows))

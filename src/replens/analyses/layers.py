@@ -1,16 +1,12 @@
 """How scores and similarity change with depth."""
 
-from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 from pydantic import PositiveInt
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Trial, fits_of
 from replens.analyses.describe.layers import describe
-from replens.analyses.findings import Findings
-from replens.analyses.fit import Fit, fits_of
 from replens.analyses.measuring import cka_of_pairs, cka_protocol
-from replens.analyses.trial import Trial
 from replens.core import registry
 from replens.extraction.inputs import Need
 from replens.models import Model
@@ -41,11 +37,10 @@ class Layers(Analysis):
 
     def fits(self, trial: Trial) -> list[Fit]:
         probes = trial.target.task.probes[:1] if self.probes is None else self.probes
-        once, fits = replace(trial, split=trial.split.first()), []
-        for probe in probes if trial.labelled else []:
-            for model in trial.networks:
-                for layer in self._layers(model):
-                    fits += fits_of(once, probe, [model], layer)
+        once, fits = trial.first_draw(), []
+        for probe, model in product(probes if trial.labelled else [], trial.networks):
+            for layer in self._layers(model):
+                fits += fits_of(once, probe, [model], layer)
         return fits
 
     def needs(self, trial: Trial) -> list[Need]:
@@ -58,7 +53,7 @@ class Layers(Analysis):
         if trial.split.repeats > 1:
             found.notes.append("These scores are from one draw of the folds, so they differ from the leaderboard.")
         pairs = [pair for pair in combinations(self.needs(trial), 2) if self._compares(trial, *pair)]
-        for (a, b), cka in zip(pairs, cka_of_pairs(trial.cache, pairs, self.debiased), strict=True):
+        for (a, b), cka in cka_of_pairs(trial, pairs, self.debiased).items():
             layer = a.layer if a.layer == b.layer else f"{a.layer} | {b.layer}"
             protocol = cka_protocol(self.debiased)
             found.add("cka", cka, a.model, other=b.model.name, layer=layer, protocol=protocol, n=len(a.inputs))

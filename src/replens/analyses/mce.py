@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from replens.analyses.findings import Missing
+from replens.analyses import Missing
 from replens.core.errors import listing
 from replens.stats import Design, Estimate, accuracy, linearised
 

@@ -1,20 +1,18 @@
 """What each model gets wrong, in pictures and curves."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 from pydantic import PositiveInt
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score, roc_curve
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Trial, fits_of
 from replens.analyses.describe.mistakes import describe
-from replens.analyses.findings import Findings
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.pictures import label_text, thumbnail
-from replens.analyses.trial import Trial
+from replens.analyses.pictures import add_picture, label_text
 from replens.core import registry
-from replens.evaluation import Outputs
+from replens.evaluation import Outputs, Target
 from replens.models import Model
 
 _PAIRS = 8
@@ -45,14 +43,13 @@ class Mistakes(Analysis):
         predicted = found.predict_each(self.fits(trial))
         if trial.split.repeats > 1:
             found.notes.append("The pictures, confusions and curves are from the first draw of the folds.")
-        sign = -1 if trial.metric.higher_is_better else 1
-        scores = {fit: found.score(fit, fit.metrics[0], outputs) for fit, outputs in predicted.items()}
-        best_first = sorted(predicted, key=lambda fit: sign * getattr(scores[fit], "value", np.nan))
+        scores = {fit: found.score(fit, outputs) for fit, outputs in predicted.items()}
+        best_first = sorted(predicted, key=lambda fit: -getattr(scores[fit], "oriented", -np.inf))
         for place, fit in enumerate(best_first):
-            outputs, model = predicted[fit], fit.model
+            outputs = predicted[fit]
             # The best model, which most readers will look at, gets a quarter of the pictures at least.
             allowance = max(self.pictures // len(predicted), self.pictures // 4 if place == 0 else _PAIRS)
-            gallery = Gallery(found, trial, model, per_kind=max(1, min(8, allowance // _PAIRS)))
+            gallery = Gallery(found, trial, fit.model, per_kind=max(1, min(8, allowance // _PAIRS)))
             if outputs.neighbors is not None:
                 _add_retrieved(gallery, outputs)
             elif trial.classifies:
@@ -62,35 +59,39 @@ class Mistakes(Analysis):
             else:
                 _add_residuals(gallery, outputs, drawn=place < _MOST_CURVES)
             if outputs.probabilities is not None and place < _MOST_CURVES:
-                _add_curves(found, trial, model, outputs)
+                _add_curves(found, fit.model, outputs)
 
 
+@dataclass(frozen=True)
 class Gallery:
     """One model's pictures, by the kind of mistake."""
 
-    def __init__(self, found: Findings, trial: Trial, model: Model, per_kind: int) -> None:
-        self.found, self.trial, self.model, self.per_kind = found, trial, model, per_kind
+    found: Findings
+    trial: Trial
+    model: Model
+    per_kind: int
 
     def add(self, mistake: str, image: int, caption: str, **more: object) -> None:
-        picture = {"model": self.model.name, "mistake": mistake, "row": "", "caption": caption}
-        self.found.details["pictures"].append(picture | {"image": thumbnail(self.found, self.trial, image)} | more)
+        add_picture(self.found, self.trial, "pictures", image, caption, model=self.model.name, mistake=mistake, **more)
 
     def add_surest(self, mistake: str, rows: np.ndarray, confidence: np.ndarray | None) -> None:
         """The mistakes that the probe was surest of."""
-        if confidence is None:
-            for row in rows[: self.per_kind]:
-                self.add(mistake, row, "")
-            return
-        for at in np.argsort(-confidence, kind="stable")[: self.per_kind]:
-            self.add(mistake, rows[at], f"probability {confidence[at]:.0%}")
+        order = np.arange(len(rows)) if confidence is None else np.argsort(-confidence, kind="stable")
+        for at in order[: self.per_kind]:
+            self.add(mistake, rows[at], "" if confidence is None else f"probability {confidence[at]:.0%}")
+
+
+def _add_class_means(found: Findings, name: str, model: Model, truth: Target, values: np.ndarray) -> None:
+    sizes, totals = np.bincount(truth.values), np.bincount(truth.values, values)
+    for code in np.flatnonzero(sizes) if len(truth.names) <= _MOST_CLASSES else ():
+        found.add(name, totals[code] / sizes[code], model, target="label", slice=truth.names[code], n=sizes[code])
 
 
 def _add_confusions(gallery: Gallery, outputs: Outputs) -> None:
     found, model, names = gallery.found, gallery.model, outputs.target.names
     truth, predicted = outputs.truth.values, outputs.predicted
-    sizes, hits = np.bincount(truth), np.bincount(truth, outputs.correct)
-    for code in np.flatnonzero(sizes) if len(names) <= _MOST_CLASSES else ():
-        found.add("class_recall", hits[code] / sizes[code], model, target="label", slice=names[code], n=sizes[code])
+    sizes = np.bincount(truth)
+    _add_class_means(found, "class_recall", model, outputs.truth, outputs.correct)
     wrong = (predicted != truth) & (predicted >= 0)
     pairs = Counter(zip(truth[wrong].tolist(), predicted[wrong].tolist(), strict=True))
     for (real, taken), count in pairs.most_common(_PAIRS):
@@ -131,26 +132,22 @@ def _add_retrieved(gallery: Gallery, outputs: Outputs) -> None:
     """The queries with the lowest average precision, each with what it retrieved."""
     trial, answers = gallery.trial, outputs.runs[0].answers
     classes, precision = trial.target.values, answers.need("average_precision")
-    truth = outputs.truth.values
-    sizes, totals = np.bincount(truth), np.bincount(truth, precision)
-    for code in np.flatnonzero(sizes) if len(trial.target.names) <= _MOST_CLASSES else ():
-        columns = {"target": "label", "slice": trial.target.names[code], "n": sizes[code]}
-        gallery.found.add("class_map", totals[code] / sizes[code], gallery.model, **columns)
+    _add_class_means(gallery.found, "class_map", gallery.model, outputs.truth, precision)
     order = np.argsort(precision, kind="stable")
     count = max(1, gallery.per_kind // 2)
     for kind, queries in (("hardest queries", order[:count]), ("typical queries", order[len(order) // 2 :][:count])):
         for number, at in enumerate(queries, 1):
             query, place = outputs.rows[at], f"query {number}"
-            gallery.add(kind, query, f"query: {label_text(trial, classes[query])}", row=place)
+            gallery.add(kind, query, f"query: {label_text(trial, query)}", row=place)
             for neighbor in answers.need("neighbors")[at]:
                 if neighbor >= 0:
                     right = bool(classes[neighbor] == classes[query])
-                    gallery.add(kind, neighbor, label_text(trial, classes[neighbor]), row=place, mark=right)
+                    gallery.add(kind, neighbor, label_text(trial, neighbor), row=place, mark=right)
 
 
-def _add_curves(found: Findings, trial: Trial, model: Model, outputs: Outputs) -> None:
+def _add_curves(found: Findings, model: Model, outputs: Outputs) -> None:
     """Calibration, and for two classes or several labels also ROC and precision-recall curves."""
-    target, truth = trial.target, outputs.truth.values
+    target, truth, answers = outputs.target, outputs.truth.values, outputs.runs[0].answers
 
     def add(curve: str, panel: str, x: np.ndarray, y: np.ndarray) -> None:
         for at in np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).round().astype(int)):
@@ -162,15 +159,12 @@ def _add_curves(found: Findings, trial: Trial, model: Model, outputs: Outputs) -
         labels = {} if target.positive is None else {target.positive: truth == target.positive}
     for label, present in labels.items():
         if 0 < present.sum() < len(present):
-            probability = outputs.runs[0].answers.need("probabilities")[:, label]
+            probability = answers.need("probabilities")[:, label]
             false_rate, true_rate, _ = roc_curve(present, probability)
             precision, recall, _ = precision_recall_curve(present, probability)
             add("roc", f"finding {target.names[label]}", false_rate, true_rate)
             add("precision-recall", f"finding {target.names[label]}", recall[::-1], precision[::-1])
-    right, confidence = (
-        (outputs.predicted == truth).ravel(),
-        outputs.runs[0].answers.need("confidence").ravel().clip(0, 1),
-    )
+    right, confidence = (answers.predicted == truth).ravel(), answers.need("confidence").ravel().clip(0, 1)
     bins = int(np.clip(len(right) // 40, 2, 10))
     observed, stated = calibration_curve(right, confidence, n_bins=bins, strategy="quantile", pos_label=True)
     add("calibration", "", stated, observed)

@@ -5,38 +5,32 @@ import io
 import numpy as np
 from PIL import ImageOps
 
-from replens.analyses.findings import Findings
-from replens.analyses.trial import Trial
+from replens.analyses import Findings, Trial
 from replens.extraction.inputs import Decoded, Inputs
-from replens.views import View
 
 _SIZE = (96, 96)
 
 
-def thumbnail(found: Findings, trial: Trial, row: int, view: View | None = None) -> str:
-    """Store a small picture of one image with the findings, and return its key."""
-    return thumbnail_of(found, Inputs(trial.dataset, np.array([row]), (view,) if view else ()))
-
-
-def thumbnail_of(found: Findings, inputs: Inputs) -> str:
-    """Store a small picture of the first of these inputs with the findings, and return its key."""
+def add_picture(found: Findings, trial: Trial, figure: str, image: int | Inputs, caption: str, **more: object) -> None:
+    """Add to a figure's records the image in this row of the dataset, or the first of these inputs."""
+    inputs = image if isinstance(image, Inputs) else Inputs(trial.dataset, np.array([image]))
     key = f"{int(inputs.keys[0]):016x}"
+    found.details[figure].append({"row": "", "image": key, "caption": caption} | more)
     if key not in found.images:
         view = inputs.views[inputs.view_numbers[0]] if inputs.views else None
-        image = Decoded(inputs.dataset, inputs.rows[0]).seen_as(view)
-        file = io.BytesIO()
-        ImageOps.contain(image, _SIZE).save(file, "JPEG", quality=75, optimize=True)
+        picture, file = Decoded(inputs.dataset, inputs.rows[0]).seen_as(view), io.BytesIO()
+        ImageOps.contain(picture, _SIZE).save(file, "JPEG", quality=75, optimize=True)
         found.images[key] = file.getvalue()
-    return key
 
 
-def label_text(trial: Trial, values: np.ndarray) -> str:
-    """One image's target or prediction, in words."""
-    names = trial.target.names
+def label_text(trial: Trial, row: int, values: np.ndarray | None = None) -> str:
+    """In words, the target of the image in this row, or other `values` for it."""
+    target = trial.target
+    values = target.values[row] if values is None else values
     if not trial.labelled:
         return ""
-    if trial.target.task.has_classes:
-        return str(names[values]) if values >= 0 else ""
+    if target.task.has_classes:
+        return str(target.names[values]) if values >= 0 else ""
     if values.ndim:
-        return ", ".join(names[label] for label in np.flatnonzero(values)) or "none"
+        return ", ".join(target.names[label] for label in np.flatnonzero(values)) or "none"
     return f"{values:.3g}"

@@ -2,17 +2,12 @@
 
 from itertools import combinations
 
-import numpy as np
 from pydantic import PositiveInt
 
-from replens import store
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Trial
 from replens.analyses.describe.similarity import describe
-from replens.analyses.findings import Findings, Missing
-from replens.analyses.measuring import cka_of_pairs, cka_protocol, measured, pair_name
-from replens.analyses.trial import Trial, added_measures
+from replens.analyses.measuring import cka_of_pairs, cka_protocol, measured, measures_of, remembered
 from replens.core import registry
-from replens.extraction.cache import FeatureCache
 from replens.extraction.inputs import Need
 from replens.measures.neighbor_overlap import graph_overlap, neighbor_graph
 
@@ -40,11 +35,12 @@ class Similarity(Analysis):
 
     def measure(self, trial: Trial, found: Findings) -> None:
         pairs = list(combinations(self._cka_needs(trial), 2))
-        for (a, b), cka in zip(pairs, cka_of_pairs(trial.cache, pairs, self.debiased), strict=True):
+        added = [measure for measure in measures_of("pair") if not measure.built_in]
+        for (a, b), cka in cka_of_pairs(trial, pairs, self.debiased).items():
             columns = {"other": b.model.name, "layer": self.layer, "n": len(a.inputs)}
             found.add("cka", cka, a.model, protocol=cka_protocol(self.debiased), **columns)
-            for measure in added_measures("pair"):
-                value = found.attempt(pair_name(a, b), measured, trial.cache, measure, [a, b], {})
+            for measure in added:
+                value = found.attempt(f"{a.model.name} and {b.model.name}", measured, trial, measure, a, b)
                 found.add(measure.name, value, a.model, **columns)
         self._add_overlaps(trial, found)
 
@@ -62,21 +58,9 @@ class Similarity(Analysis):
         k = max(1, min(self.k, count - 2))  # with every other image a neighbour, any two models would agree
         if k < self.k:
             found.notes.append(f"The neighbour graph has k = {k}, not {self.k}, because there are {count} images.")
-        graphs = {need.model: found.attempt(need.model.name, _graph, trial.cache, need, k) for need in needs}
+        graphs = {
+            need.model: found.attempt(need.model.name, remembered, trial, neighbor_graph, need, k=k) for need in needs
+        }
         for a, b in combinations(graphs, 2):
-            found.add("neighbor_overlap", _overlap(graphs[a], graphs[b]), a, other=b.name, n=count, protocol=f"k={k}")
-
-
-def _graph(cache: FeatureCache, need: Need, k: int) -> np.ndarray:
-    def compute() -> store.Arrays:
-        return {"graph": np.asarray(neighbor_graph(cache.read(need), k, cache.device))}
-
-    return store.remembered("results", ("graph", cache.key(need), k), compute)["graph"]
-
-
-def _overlap(first: np.ndarray | Missing, second: np.ndarray | Missing) -> float | Missing:
-    if isinstance(first, Missing):
-        return first
-    if isinstance(second, Missing):
-        return second
-    return graph_overlap([first, second])
+            overlap = found.attempt(a.name, lambda *both: graph_overlap(both), graphs[a], graphs[b])
+            found.add("neighbor_overlap", overlap, a, other=b.name, n=count, protocol=f"k={k}")

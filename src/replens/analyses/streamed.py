@@ -30,12 +30,9 @@ def streamed_outputs(fit: "Fit", seed: int) -> Outputs:
     tested = fit.tested_on or Inputs(trial.dataset, rows)
 
     def predict(fold: Fold, at: np.ndarray) -> Answers:
-        key = _key(fit, seed, fold)
-        compute = partial(_answers, fit, seed, fold, tested.take(at))
-        arrays = store.remembered("results", (key, tested.keys[at]), compute)
-        prefix = f"{_layers(fit).index(fit.layer)}."
-        predicted, probabilities, confidence, ranked = (arrays[prefix + name] for name in _STORED)
-        return Answers(predicted, probabilities, confidence, ranked)
+        key = _key(fit, seed, fold), tested.keys[at]
+        arrays = store.remembered("results", key, partial(_answers, fit, seed, fold, tested.take(at)))
+        return Answers(*(arrays[name][_layers(fit).index(fit.layer)] for name in _STORED))
 
     return out_of_sample(trial.split, trial.target, predict, rows)
 
@@ -61,24 +58,20 @@ def _key(fit: "Fit", seed: int, fold: Fold) -> object:
 
 
 def _answers(fit: "Fit", seed: int, fold: Fold, tested: Inputs) -> store.Arrays:
-    """Each head's answers, under names that start with its number."""
+    """The arrays of `Answers`, each with a first axis for the heads."""
     trial, recipe = fit.trial, fit.probe.recipe()[0]
     stream = Stream(trial.cache, fit.model, _layers(fit))
     batches = partial(_batches, fit, stream, fold.train[trial.target.known[fold.train]], seed)
     checkpoint = store.path("heads", _key(fit, seed, fold), ".safetensors")
     classes = len(trial.target.names)
     heads = train_heads(batches, classes, recipe, seed=seed, device=trial.cache.device, checkpoint=checkpoint)
-    parts: list[list[Answers]] = [[] for _ in _layers(fit)]
+    parts = []
     with torch.no_grad(), progress(f"{fit.model.name}: SGD probe, testing", len(tested), least=1_000) as advance:
         for span, features in stream.batches(tested, recipe.batch_size):
-            for own, logits in zip(parts, heads(features), strict=True):
-                own.append(Answers.from_logits(logits.cpu().numpy()))
+            parts.append([Answers.from_logits(logits.cpu().numpy()) for logits in heads(features)])
             advance(span.stop - span.start)
-    arrays = {}
-    for number, own in enumerate(parts):
-        for name in _STORED:
-            arrays[f"{number}.{name}"] = np.concatenate([each.need(name) for each in own])
-    return arrays
+    by_head = [Answers.joined(list(own)) for own in zip(*parts, strict=True)]
+    return {name: np.stack([answers.need(name) for answers in by_head]) for name in _STORED}
 
 
 def _batches(

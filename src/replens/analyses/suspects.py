@@ -4,13 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from replens import store
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Missing, Trial, fits_of
 from replens.analyses.describe.suspects import describe
-from replens.analyses.findings import Findings, Missing
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.pictures import label_text, thumbnail
-from replens.analyses.trial import Trial
+from replens.analyses.measuring import remembered
+from replens.analyses.pictures import add_picture, label_text
 from replens.core import registry
 from replens.evaluation import Outputs, Score, baseline, make_split, rank_scores
 from replens.extraction.inputs import Need
@@ -47,18 +44,19 @@ class SuspectImages(Analysis):
 
     def measure(self, trial: Trial, found: Findings) -> None:
         predicted = found.predict_each(self.fits(trial))
-        scores = {fit: found.score(fit, trial.metric, outputs) for fit, outputs in predicted.items()}
-        usable = {fit.model.name: score for fit, score in scores.items() if isinstance(score, Score)}
+        scores = {fit.model.name: found.score(fit, outputs, trial.metric) for fit, outputs in predicted.items()}
+        usable = {name: score for name, score in scores.items() if isinstance(score, Score)}
         best = rank_scores(usable).best if usable else trial.models[0].name
         for fit, outputs in predicted.items():
             if fit.model.name == best and usable:
                 _add_suspects(found, fit, outputs, usable[best])
         need = next(need for need in self.needs(trial) if need.model.name == best)
-        outliers = found.attempt(best, _outliers, trial, need)
+        rows = need.inputs.rows
+        outliers = found.attempt(best, remembered, trial, find_outliers, need, groups=trial.split.groups[rows])
         if not isinstance(outliers, Missing):
-            found.add("outliers", len(outliers["rows"]), best, n=len(need.inputs))
-            for row, score in zip(outliers["rows"], outliers["scores"], strict=True):
-                _flag(found, trial, "outlier", row, "", score)
+            found.add("outliers", len(outliers[0]), best, n=len(rows))
+            for at, score in zip(*outliers, strict=True):
+                _flag(found, trial, "outlier", rows[at], "", score)
 
 
 def _add_suspects(found: Findings, fit: Fit, outputs: Outputs, score: Score) -> None:
@@ -73,7 +71,8 @@ def _add_suspects(found: Findings, fit: Fit, outputs: Outputs, score: Score) -> 
         if outputs.target.names:
             found.add("glaring_labels", int(np.count_nonzero(suspects.scores > _GLARING)), fit.model, target="label")
         for at, strength, suggested in zip(*suspects, strict=True):
-            _flag(found, trial, "suspect_label", outputs.rows[at], label_text(trial, suggested), strength)
+            row = outputs.rows[at]
+            _flag(found, trial, "suspect_label", row, label_text(trial, row, suggested), strength)
 
 
 def _suspects(outputs: Outputs) -> Suspects | None:
@@ -87,20 +86,8 @@ def _suspects(outputs: Outputs) -> Suspects | None:
     return (suspect_labels if outputs.target.task.has_classes else suspect_label_sets)(truth, probabilities)
 
 
-def _outliers(trial: Trial, need: Need) -> store.Arrays:
-    groups = trial.split.groups[need.inputs.rows]
-
-    def compute() -> store.Arrays:
-        positions, scores = find_outliers(trial.cache.read(need), groups, trial.cache.device)
-        return {"positions": positions, "scores": scores}
-
-    found = store.remembered("results", ("outliers", trial.cache.key(need), groups), compute)
-    return {"rows": need.inputs.rows[found["positions"]], "scores": found["scores"]}
-
-
 def _flag(found: Findings, trial: Trial, finding: str, row: int, other: str, score: float) -> None:
-    found.flagged.append({"id": trial.dataset.ids[row], "finding": finding, "other": other, "score": float(score)})
+    found.flag(trial.dataset.ids[row], finding, other, score)
     if len(found.details[finding]) < _PICTURED:
-        label = label_text(trial, trial.target.values[row])
-        caption = f"labelled {label}, looks like {other}" if other else label
-        found.details[finding].append({"row": "", "image": thumbnail(found, trial, row), "caption": caption})
+        label = label_text(trial, row)
+        add_picture(found, trial, finding, row, f"labelled {label}, looks like {other}" if other else label)

@@ -1,15 +1,11 @@
 """Which model is best on this data, and how sure that is."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
-from replens.analyses.analysis import Analysis
+from replens.analyses import Analysis, Findings, Fit, Missing, Trial, fits_of
 from replens.analyses.describe.transfer import describe
-from replens.analyses.findings import Findings, Missing
-from replens.analyses.fit import Fit, fits_of
-from replens.analyses.trial import Trial
 from replens.core import registry
 from replens.core.errors import joined
 from replens.core.section import Record
@@ -32,9 +28,8 @@ class Transfer(Analysis):
         added = [entry.name for entry in registry.probes.added() if trial.probe(entry.name).supports(trial.target)]
         first, *others = dict.fromkeys(self.probes or [*trial.target.task.probes, *added])
         fits = fits_of(trial, first)
-        once = replace(trial, split=trial.split.first())  # only the deciding probe needs every draw of the folds
-        for probe in others:
-            fits += fits_of(once, probe)
+        for probe in others:  # only the deciding probe needs every draw of the folds
+            fits += fits_of(trial.first_draw(), probe)
         return fits
 
     def measure(self, trial: Trial, found: Findings) -> None:
@@ -52,11 +47,11 @@ class Transfer(Analysis):
 
 
 def _add_leaderboard_rows(found: Findings, fit: Fit) -> Score | Missing:
-    found.details["probes"].append(fit.heading)
+    found.headings.append(fit.heading)
     outputs = found.predict(fit)
-    score = found.score(fit, fit.metrics[0], outputs)
+    score = found.score(fit, outputs)
     if isinstance(score, Missing):
-        found.add(fit.heading["row"], score, fit.model, **fit.columns)
+        found.add(fit.heading.row, score, fit.model, **fit.columns)
     elif not isinstance(outputs, Missing):
         for row in leaderboard_rows(fit.probe, fit.metrics[0], outputs):
             found.rows.append(row | fit.columns | {"model": fit.model.name, "epoch": fit.model.epoch})
@@ -82,7 +77,7 @@ def _add_verdict(found: Findings, trial: Trial, deciding: dict[Fit, Score], othe
     guess = baseline(trial.target, first.trial.split, first.metrics[0])
     costs = {fit.model.name: fit.model.card.operations for fit in deciding if fit.model.card.operations}
     verdict: Record = decide(
-        scores, guess, first.heading["row"], costs, metric=first.metrics[0], task=trial.target.task.name
+        scores, guess, first.heading.row, costs, metric=first.metrics[0], task=trial.target.task.name
     )
     epochs = {fit.model.name: fit.model.epoch for fit in deciding}
     for row in verdict_rows(first.probe, first.metrics[0], scores, guess):
@@ -101,8 +96,7 @@ def _add_verdict(found: Findings, trial: Trial, deciding: dict[Fit, Score], othe
     verdict.update(sentence=" ".join(sentences), exportable=best.stored is None)
     found.verdict = verdict
     found.details["verdict"].append(verdict)
-    shown = trial.target.task.shown(trial.target)
-    found.details["metrics"] = [{"name": each.name, "title": each.title, "format": each.format} for each in shown]
+    found.details["metrics"] = [{"metric": metric} for metric in trial.target.task.shown(trial.target)]
 
 
 def _by_name(scores: dict[Fit, Score]) -> dict[str, Score]:

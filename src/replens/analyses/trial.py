@@ -1,14 +1,14 @@
 """A trial: one dataset with its target and split, and the models to be judged on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from replens.compute.splits import stratified_sample
-from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
 from replens.core.features import Features
@@ -77,6 +77,10 @@ class Trial:
     def classifies(self) -> bool:
         return self.labelled and self.target.task.name == "classify"
 
+    def first_draw(self) -> Self:
+        """The trial with one draw of the folds, for work that does not decide the verdict."""
+        return replace(self, split=self.split.first())
+
     def lacks(
         self, *, labels: bool = False, classes: bool = False, models: int = 1, networks: bool = False
     ) -> str | None:
@@ -122,8 +126,3 @@ class Trial:
     def canvas(self, model: Model, rows: np.ndarray) -> Inputs:
         """The unaltered canvas that views act on."""
         return self.cache.canvas_inputs(model, self.dataset, rows, self.image_size)
-
-
-def added_measures(kind: str) -> list[registry.Entry]:
-    """The user's own measures of one kind."""
-    return [entry for entry in registry.measures.added() if entry.properties.get("kind") == kind]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 Kind = Literal["table", "intervals", "bars", "scatter", "lines", "curves", "points", "heatmap", "map", "images"]
 Format = Literal["percent", "points", "number", "integer", "text"]
 """`percent` shows the fraction 0.5 as 50.0%, and `points` shows the difference 0.05 as +5.0."""
+Formats = Mapping[str, Format]
 Record = dict[str, Any]
 
 
@@ -42,7 +43,7 @@ class Figure:
     """How to read it."""
     x_label: str = ""
     y_label: str = ""
-    formats: Mapping[str, Format] = field(default_factory=dict)
+    formats: Formats = field(default_factory=dict)
     """By field name; `number` where a numeric field is not named."""
     log_x: bool = False
     """A logarithmic x axis, which still shows x = 0."""
@@ -65,7 +66,7 @@ class Section:
     """One analysis of one dataset, or of the whole study when `dataset` is empty."""
 
     title: str
-    sentence: str
+    sentence: str = ""
     """The finding, computed from the numbers."""
     figures: list[Figure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

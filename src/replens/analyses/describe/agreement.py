@@ -1,6 +1,7 @@
 """The section of `agreement`."""
 
-from replens.analyses.describe.evidence import Evidence, by_model, matrix
+from replens.analyses.describe import Evidence
+from replens.analyses.describe.figures import by_model, matrix
 from replens.core.section import Figure, Section
 
 _SHARES = {
@@ -15,43 +16,27 @@ _SHARES = {
 
 def describe(evidence: Evidence) -> Section:
     if not evidence.rows:
-        return Section("Agreement", "")
-    everyone = evidence.select("all_right", slice="all")[0]["value"]
-    nobody = evidence.select("none_right", slice="all")[0]["value"]
+        return Section("Agreement")
+    everyone, nobody = evidence.value("all_right", slice="all"), evidence.value("none_right", slice="all")
     sentence = (
         f"Every model gets {everyone:.1%} of the test images right and none gets {nobody:.1%}; "
         f"on the other {1 - everyone - nobody:.1%}, the choice of model decides."
     )
-    overlap = Figure(
-        "heatmap",
-        "Prediction overlap",
-        matrix(evidence.select("prediction_overlap")),
-        "The share of test images that two models give the same class, right or wrong.",
-        formats={"value": "percent"},
-    )
-    added = [name for name in evidence.distinct("metric") if name not in (*_SHARES, "prediction_overlap")]
+    overlap = matrix(evidence.select("prediction_overlap"))
+    caption = "The share of test images that two models give the same class, right or wrong."
+    figures = [Figure("heatmap", "Prediction overlap", overlap, caption, formats={"value": "percent"})]
+    for name in evidence.distinct("metric"):
+        if name not in (*_SHARES, "prediction_overlap"):
+            figures.append(Figure("heatmap", name, matrix(evidence.select(name))))
+
     shares = []
     for row in evidence.rows:
         if row["metric"] in _SHARES:
             among = "" if row.get("slice", "all") == "all" else f" among {row['slice']}"
             shares.append(row | {"images that": _SHARES[row["metric"]].format(among=among, **row)})
-    figures = [
-        overlap,
-        *(Figure("heatmap", name, matrix(evidence.select(name))) for name in added),
-        Figure(
-            "table",
-            "Who gets what right",
-            by_model({"share": shares}, "images that"),
-            "A group gets an image right when any of its models does." if len(evidence.distinct("slice")) > 1 else "",
-            formats={"share": "percent"},
-            folded=True,
-        ),
-        Figure(
-            "images",
-            "Images that only one model gets right",
-            evidence.detail("pictures"),
-            "A random few, each with its label.",
-            folded=True,
-        ),
-    ]
+    shares = by_model({"share": shares}, "images that")
+    caption = "A group gets an image right when any of its models does." if len(evidence.distinct("slice")) > 1 else ""
+    figures.append(Figure("table", "Who gets what right", shares, caption, formats={"share": "percent"}, folded=True))
+    pictures, caption = evidence.detail("pictures"), "A random few, each with its label."
+    figures.append(Figure("images", "Images that only one model gets right", pictures, caption, folded=True))
     return Section("Agreement", sentence, figures)

@@ -1,50 +1,53 @@
 """The section of `budget`."""
 
-from replens.analyses.describe.evidence import Evidence, by_model, records
-from replens.analyses.describe.phrases import capitalised, extreme, shown
+from functools import partial
+
+from replens.analyses.describe import Evidence, Heading
+from replens.analyses.describe.figures import Columns, by_model, lines, records
+from replens.analyses.describe.phrases import best, capitalised, shown
 from replens.core.errors import joined
-from replens.core.section import Figure, Format, Record, Section
+from replens.core.section import Figure, Record, Section
 from replens.stats import ALPHA
 
 
 def describe(evidence: Evidence) -> Section:
     unit = evidence.detail("units")[0]["unit"]
-    section = Section("Pretraining budget", "")
-    for probe in evidence.probes():
-        rows = [row for row in evidence.select(probe["row"]) if row["epoch"] is not None]
+    section = Section("Pretraining budget")
+    for heading in evidence.headings():
+        rows = [row for row in evidence.select(heading.row) if row["epoch"] is not None]
         if not rows:
             continue
-        answer = f"{_lead(evidence, probe, rows, unit)} {_setbacks(evidence, probe)}".strip()
+        answer = f"{_lead(evidence, heading, rows, unit)} {_setbacks(evidence, heading)}".strip()
         if section.sentence:
-            section.notes.append(f"Under the {probe['title']} probe: {answer}")
+            section.notes.append(f"Under the {heading.probe.title} probe: {answer}")
         else:
             section.sentence = answer
-        section.figures += _figures(evidence, probe, rows, unit)
+        section.figures += _figures(evidence, heading, rows, unit)
     drift = []
     for end in ("first", "last"):
-        drift += records(evidence.select("cka", other=f"its {end} checkpoint"), f"Against the {end}", x="epoch")
+        rows = records(evidence.select("cka", other=f"its {end} checkpoint"), x="epoch")
+        drift += [row | {"panel": f"Against the {end}"} for row in rows]
     caption = "Where the curve against the last checkpoint nears 1, the representation has settled."
     section.figures.append(Figure("lines", "CKA drift", drift, caption, unit, "CKA", log_x=True))
     return section
 
 
-def _lead(evidence: Evidence, probe: Record, rows: list[Record], unit: str) -> str:
-    names = list(dict.fromkeys(row["model"] for row in rows))
+def _lead(evidence: Evidence, heading: Heading, rows: list[Record], unit: str) -> str:
+    names, probe = list(dict.fromkeys(row["model"] for row in rows)), heading.probe.name
     if len(names) == 1:
-        best = extreme(rows, f"{unit} {{epoch:,}}", probe["format"], probe["higher_is_better"])
-        return f"{names[0]} transfers best at {best}."
-    ahead = evidence.select(f"{probe['name']}_ahead_p_value")
+        return f"{names[0]} transfers best at {best(rows, heading.metric, unit + ' {epoch:,}')}."
+    ahead = evidence.select(f"{probe}_ahead_p_value")
     clear = [row for row in ahead if row["value"] < ALPHA]
     if not ahead:
         return f"The series share no {unit}, so they are drawn but not tested against each other."
     if not clear:
         return f"At no budget can {joined(names)} be told apart."
-    if changes := evidence.select("lead_change", protocol=probe["name"]):
+    if changes := evidence.select("lead_change", protocol=probe):
         return " ".join(_change(row, unit, first=row is changes[0]) for row in changes)
     leader = clear[0]["model"]
     where = f"{unit}{'s' if len(clear) > 1 else ''} {_epochs(clear)}"
     # Where two others tie at the top there is no clear leader, yet this one can be far behind both.
-    behind = [row for row in evidence.select(f"{probe['name']}_behind_p_value", model=leader) if row["value"] < ALPHA]
+    behind = [row for row in evidence.select(f"{probe}_behind_p_value", model=leader) if row["value"] < ALPHA]
     if behind:
         return f"{leader} is clearly ahead at {where}, but clearly behind at {_epochs(behind)}."
     rivals = [row for row in ahead if row["epoch"] and row["model"] != leader]
@@ -64,8 +67,8 @@ def _epochs(rows: list[Record]) -> str:
     return joined((f"{row['epoch']:,}" for row in rows), most=12)
 
 
-def _setbacks(evidence: Evidence, probe: Record) -> str:
-    drops = sorted(evidence.select(f"{probe['name']}_drop"), key=lambda row: row["value"])
+def _setbacks(evidence: Evidence, heading: Heading) -> str:
+    drops = sorted(evidence.select(f"{heading.probe.name}_drop"), key=lambda row: row["value"])
     worst = {row["model"]: row for row in drops}
     phrases = [
         f"{name} (by {shown(row['value'], evidence.gap_format)} from {row['other']} to {row['epoch']})"
@@ -74,47 +77,30 @@ def _setbacks(evidence: Evidence, probe: Record) -> str:
     return f"More pretraining made transfer worse for {joined(phrases)}." if phrases else ""
 
 
-def _figures(evidence: Evidence, probe: Record, rows: list[Record], unit: str) -> list[Figure]:
+def _figures(evidence: Evidence, heading: Heading, rows: list[Record], unit: str) -> list[Figure]:
     flops = {(row["model"], row["epoch"]): row["value"] for row in evidence.select("flops")}
-    deviations = {(row["model"], row["epoch"]): row["value"] for row in evidence.select(f"{probe['row']}_sd")}
-    spots = []
+    deviations = {(row["model"], row["epoch"]): row["value"] for row in evidence.select(f"{heading.row}_sd")}
+    spots, columns = [], Columns()
     for row in rows:
-        spot, place = dict(row), (row["model"], row["epoch"])
+        spot, place = row | {unit: row["epoch"]}, (row["model"], row["epoch"])
+        columns.setdefault(row["model"], []).append(dict(spot))
         if place in deviations:
             spot.update(low=row["value"] - deviations[place], high=row["value"] + deviations[place])
         if place in flops:
-            spot["teraflops"] = flops[place] / 1e12
+            spot["training TFLOPs"] = flops[place] / 1e12
         spots.append(spot)
-    levels = {row["model"]: row["value"] for row in evidence.select(probe["row"], epoch="")}
+    label, title, style = heading.title, capitalised(heading.title), heading.metric.format
+    levels = {row["model"]: row["value"] for row in evidence.select(heading.row, epoch="")}
     caption = "Bands are one standard deviation over seeds where there are several, and otherwise 95% intervals."
-    title = capitalised(probe["score"])
-
-    def lines(name: str, drawn: list[Record], x_label: str) -> Figure:
-        formats = {"value": probe["format"]}
-        return Figure(
-            "lines", f"{title} by {name}", drawn, caption, x_label, probe["score"], formats, True, levels=levels
-        )
-
-    columns: dict[str, list[Record]] = {}
-    for row in sorted(rows, key=lambda row: row["epoch"]):
-        columns.setdefault(row["model"], []).append(row | {unit: row["epoch"]})
-    formats: dict[str, Format] = dict.fromkeys(columns, evidence.metric.format)
-    formats[unit] = "integer"
+    curves = partial(lines, label=label, style=style, caption=caption, log_x=True, levels=levels)
     by_epoch = sorted(by_model(columns, unit), key=lambda line: line[unit])
-    gaps = [row | {"pair": f"{row['model']} - {row['other']}"} for row in evidence.select(f"{probe['name']}_gap")]
-    return [
-        lines(unit, records(spots, x="epoch"), unit),
-        Figure("table", f"{title} at each {unit}", by_epoch, formats=formats),
-        lines("compute", records([spot for spot in spots if "teraflops" in spot], x="teraflops"), "training TFLOPs"),
-        Figure(
-            "lines",
-            f"Difference in {probe['score']}",
-            records(gaps, x="epoch", model="pair"),
-            "The lead changes where a curve crosses zero. Bands are paired 95% intervals.",
-            unit,
-            "difference",
-            {"value": evidence.gap_format},
-            log_x=True,
-            reference=0,
-        ),
+    figures = [
+        curves(f"{title} by {unit}", spots, unit),
+        Figure("table", f"{title} at each {unit}", by_epoch, formats=dict.fromkeys(columns, style)),
+        curves(f"{title} by compute", [spot for spot in spots if "training TFLOPs" in spot], "training TFLOPs"),
     ]
+    gaps = evidence.select(f"{heading.probe.name}_gap")
+    gaps = [row | {"model": f"{row['model']} - {row['other']}", unit: row["epoch"]} for row in gaps]
+    title = f"Difference in {label}"
+    caption = "The lead changes where a curve crosses zero. Bands are paired 95% intervals."
+    return [*figures, lines(title, gaps, unit, "difference", evidence.gap_format, caption, log_x=True, reference=0)]

@@ -1,8 +1,8 @@
 """The section of `data`."""
 
-from replens.analyses.describe.evidence import Evidence
+from replens.analyses.describe import Evidence
 from replens.analyses.describe.phrases import capitalised
-from replens.core.section import Figure, Format, Section
+from replens.core.section import Figure, Section
 
 _FINDINGS = {
     "test_copies_of_train": "test images that copy a training image, {leaks}",
@@ -28,28 +28,23 @@ def describe(evidence: Evidence) -> Section:
     leaks = "scored, as the official split requires" if dataset["official"] else "left out of the score"
     problems = []
     for name, phrase in _FINDINGS.items():
-        count = evidence.select(name)[0]["value"]
+        count = evidence.value(name)
         classes = [row["slice"] for row in evidence.select(f"{name}_listed")[:3]] if name.endswith("_classes") else []
         examples = f" ({', '.join(classes)}{', ...' if count > 3 else ''})" if classes else ""
         if count:
             problems.append(f"{capitalised(phrase.format(leaks=leaks))}: {count:,.0f}{examples}.")
-    sentence = f"{dataset['name']} has {evidence.select('images')[0]['value']:,.0f} images. "
+    sentence = f"{dataset['name']} has {evidence.value('images'):,.0f} images. "
     if problems:
         sentence += f"{' '.join(problems)} results.csv names each."
     else:
         sentence += "No copies, leaks or missing files were found."
     classes = sorted(evidence.detail("classes"), key=lambda line: line["images"])
-    formats: dict[str, Format] = dict.fromkeys(("images", "train", "test"), "integer")
     caption = f"The smallest {_LISTED_CLASSES}." if len(classes) > _LISTED_CLASSES else ""
+    leak = "Each pair is a training image and its copy among the test images."
     figures = [
         Figure("table", "How the data was read", evidence.detail("reading")),
-        Figure(
-            "images",
-            "Leaks",
-            evidence.detail("leaks"),
-            "Each pair is a training image and its copy among the test images.",
-        ),
+        Figure("images", "Leaks", evidence.detail("leaks"), leak),
         Figure("images", "Copies", evidence.detail("copies"), "The first pairs in findings.csv, with their labels."),
-        Figure("table", "Class counts", classes[:_LISTED_CLASSES], caption, formats=formats, folded=True),
+        Figure("table", "Class counts", classes[:_LISTED_CLASSES], caption, folded=True),
     ]
     return Section("Data check", sentence, figures, problems=problems)

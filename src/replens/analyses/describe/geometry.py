@@ -1,6 +1,7 @@
 """The section of `geometry`."""
 
-from replens.analyses.describe.evidence import Evidence, by_model
+from replens.analyses.describe import Evidence
+from replens.analyses.describe.figures import table
 from replens.analyses.describe.phrases import extreme
 from replens.core.section import Figure, Section
 
@@ -12,16 +13,12 @@ def describe(evidence: Evidence) -> Section:
         sentences.append(f"Uniformity is best for {extreme(spread, style='number', highest=False)}.")
     if tight := columns.get("tolerance"):
         sentences.append(f"Tolerance is highest for {extreme(tight, style='number')}.")
-    lines = by_model(columns)
-    complete = [line for line in lines if "uniformity" in line and "tolerance" in line]
-    scatter = Figure(
-        "scatter",
-        "Uniformity against tolerance",
-        [{"model": line["model"], "x": line["uniformity"], "y": line["tolerance"]} for line in complete],
+    measures = table("Measures", columns, {}, "RankMe is the number of directions that the features really use.")
+    complete = [line for line in measures.records if "uniformity" in line and "tolerance" in line]
+    spots = [{"model": line["model"], "x": line["uniformity"], "y": line["tolerance"]} for line in complete]
+    caption = (
         "Further left, the features spread more evenly over the sphere; higher up, images of one class lie closer "
-        "together. Models trade one for the other: features that barely differ have high tolerance too.",
-        "uniformity",
-        "tolerance",
+        "together. Models trade one for the other: features that barely differ have high tolerance too."
     )
-    table = Figure("table", "Measures", lines, "RankMe is the number of directions that the features really use.")
-    return Section("Geometry", " ".join(sentences), [scatter, table])
+    scatter = Figure("scatter", "Uniformity against tolerance", spots, caption, "uniformity", "tolerance")
+    return Section("Geometry", " ".join(sentences), [scatter, measures])

@@ -2,7 +2,8 @@
 
 from statistics import mean
 
-from replens.analyses.describe.evidence import Evidence, by_model, records
+from replens.analyses.describe import Evidence
+from replens.analyses.describe.figures import bars, table
 from replens.analyses.describe.phrases import shown
 from replens.core.section import Figure, Record, Section
 from replens.evaluation import Metric
@@ -13,36 +14,24 @@ _DRAWN_GROUPS = 12
 def describe(evidence: Evidence) -> Section:
     sentences, figures = [], []
     for each in evidence.detail("slices"):
-        column, metric = each["column"], each["metric"]
-        rows = [row for row in evidence.select(f"slice_{metric.name}") if row["slice"] in each["groups"]]
-        summary = {
-            "overall": evidence.select(f"plain_{metric.name}", slice=column),
-            "train-weighted": evidence.select("train_weighted_top1", slice=column),
-            "worst group": evidence.select(f"worst_slice_{metric.name}", slice=column),
-        }
-        lines = by_model(summary)
-        sizes = {row["model"]: row["n"] for row in summary["worst group"]}
-        for line in lines:
+        column, metric, counts = each["column"], each["metric"], each["counts"]
+        groups = {line["group"] for line in counts}
+        rows = [row for row in evidence.select(f"slice_{metric.name}") if row["slice"] in groups]
+        overall = evidence.select(f"plain_{metric.name}", slice=column)
+        weighted = evidence.select("train_weighted_top1", slice=column)
+        worst = evidence.select(f"worst_slice_{metric.name}", slice=column)
+        sentences.append(_sentence(evidence, metric, column, overall))
+        columns = {"overall": overall, "train-weighted": weighted, "worst group": worst}
+        caption = (
+            f"Scores are {metric.title}. A train-weighted mean weighs each group by its share of the training images. "
+            "The worst group's interval allows for its having been picked."
+        )
+        averages = table(f"Averages over {column}", columns, metric.format, caption)
+        sizes = {row["model"]: row["n"] for row in worst}
+        for line in averages.records:
             line["its images"] = sizes.get(line["model"])
-        sentences.append(_sentence(evidence, metric, column, summary["overall"]))
-        figures += [
-            _bars(rows, metric, column),
-            Figure(
-                "table",
-                f"Averages over {column}",
-                lines,
-                f"Scores are {metric.title}. A train-weighted mean weighs each group by its share of the training "
-                "images. The worst group's interval allows for its having been picked.",
-                formats=dict.fromkeys(summary, metric.format) | {"its images": "integer"},
-            ),
-            Figure(
-                "table",
-                f"Images by {column}",
-                evidence.detail(f"counts by {column}"),
-                formats={"train": "integer", "test": "integer"},
-                folded=True,
-            ),
-        ]
+        figures += [_hardest(rows, metric, column), averages]
+        figures.append(Figure("table", f"Images by {column}", counts, folded=True))
     return Section("Groups", " ".join(sentences), figures)
 
 
@@ -59,17 +48,12 @@ def _sentence(evidence: Evidence, metric: Metric, column: str, overall: list[Rec
     return f"{opening}, but {value} on {group['slice']} ({group['n']:,} images; {low} to {high})."
 
 
-def _bars(rows: list[Record], metric: Metric, column: str) -> Figure:
+def _hardest(rows: list[Record], metric: Metric, column: str) -> Figure:
     values: dict[str, list[float]] = {}
     for row in rows:
         values.setdefault(row["slice"], []).append(row["value"])
     hardest = sorted(values, key=lambda group: mean(values[group]), reverse=not metric.higher_is_better)[:_DRAWN_GROUPS]
-    caption = f"A model that leans on {column} fails where it and the label rarely met in training."
-    return Figure(
-        "bars",
-        f"Score by {column}",
-        records([row for row in rows if row["slice"] in hardest], category="slice"),
-        caption if len(hardest) == len(values) else f"The hardest groups. {caption}",
-        metric.title,
-        formats={"value": metric.format},
-    )
+    caption = "The hardest groups. " if len(hardest) < len(values) else ""
+    caption += f"A model that leans on {column} fails where it and the label rarely met in training."
+    drawn = [row for row in rows if row["slice"] in hardest]
+    return bars(f"Score by {column}", drawn, "slice", metric.title, metric.format, caption)

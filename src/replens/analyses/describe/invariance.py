@@ -1,6 +1,7 @@
 """The section of `invariance`."""
 
-from replens.analyses.describe.evidence import Evidence, records
+from replens.analyses.describe import Evidence
+from replens.analyses.describe.figures import bars
 from replens.analyses.describe.phrases import capitalised, extreme
 from replens.core.section import Figure, Section
 
@@ -8,38 +9,18 @@ _WHO = "{model} under {view}"
 
 
 def describe(evidence: Evidence) -> Section:
-    metric, cosines = evidence.metric, evidence.select("cosine")
+    metric, cosines, cka = evidence.metric, evidence.select("cosine"), evidence.select("cka")
     losses = evidence.select("accuracy_loss" if metric.name == "top1" else f"{metric.name}_loss")
     sentence = f"The cosine is lowest for {extreme(cosines, _WHO, 'number', highest=False)}." if cosines else ""
     if losses and max(row["value"] for row in losses) > 0:
         sentence += f" The loss of {metric.title} is greatest for {extreme(losses, _WHO, evidence.gap_format)}."
     elif losses:
         sentence += " No model's score gets worse."
-    figures = [
-        Figure("images", "The augmentations", evidence.detail("pictures")),
-        Figure(
-            "bars",
-            capitalised(f"{metric.title} lost"),
-            records(losses, category="view"),
-            "By a probe that was fitted on the unaltered images.",
-            f"{metric.title} lost",
-            formats={"value": evidence.gap_format},
-        ),
-        Figure(
-            "bars",
-            "Cosine, clean against augmented",
-            records(cosines, category="view"),
-            "1 when each image's features stay where they were.",
-            "cosine",
-            folded=bool(losses),
-        ),
-        Figure(
-            "bars",
-            "CKA, clean against augmented",
-            records(evidence.select("cka"), category="view"),
-            "High when images keep their relations, even if all move together.",
-            "CKA",
-            folded=True,
-        ),
-    ]
+    figures = [Figure("images", "The augmentations", evidence.detail("pictures"))]
+    lost, caption = f"{metric.title} lost", "By a probe that was fitted on the unaltered images."
+    figures.append(bars(capitalised(lost), losses, "view", lost, evidence.gap_format, caption))
+    title, caption = "Cosine, clean against augmented", "1 when each image's features stay where they were."
+    figures.append(bars(title, cosines, "view", "cosine", "number", caption, folded=bool(losses)))
+    title, caption = "CKA, clean against augmented", "High when images keep their relations, even if all move together."
+    figures.append(bars(title, cka, "view", "CKA", "number", caption, folded=True))
     return Section("Invariance", sentence.strip(), figures)

@@ -2,43 +2,33 @@
 
 from statistics import mean
 
-from replens.analyses.describe.evidence import Evidence, matrix, records
-from replens.analyses.describe.phrases import capitalised, extreme
+from replens.analyses.describe import Evidence
+from replens.analyses.describe.figures import lines, matrix
+from replens.analyses.describe.phrases import best, capitalised, extreme
 from replens.core.section import Figure, Record, Section
 
 
 def describe(evidence: Evidence) -> Section:
     sentences, figures = [], []
-    for probe in evidence.probes():
-        rows = evidence.select(probe["row"])
-        if rows:
-            best = extreme(rows, "{layer} of {model}", probe["format"], probe["higher_is_better"])
-            sentences.append(f"{capitalised(probe['score'])} is best at {best}.")
-            figures.append(
-                Figure(
-                    "lines",
-                    f"{capitalised(probe['score'])} by layer",
-                    records(rows, x="layer"),
-                    "Bands are 95% intervals.",
-                    "layer",
-                    probe["score"],
-                    {"value": probe["format"]},
-                )
-            )
+    for heading in evidence.headings():
+        if rows := evidence.select(heading.row):
+            title, metric = capitalised(heading.title), heading.metric
+            sentences.append(f"{title} is best at {best(rows, metric, '{layer} of {model}')}.")
+            caption = "Bands are 95% intervals."
+            figures.append(lines(f"{title} by layer", rows, "layer", heading.title, metric.format, caption))
     alike = {layer: evidence.select("cka", layer=layer) for layer in evidence.distinct("layer") if " | " not in layer}
     means = [{"layer": layer, "value": mean(row["value"] for row in rows)} for layer, rows in alike.items() if rows]
     if len(means) > 1:
         most, least = extreme(means, "{layer}", "number"), extreme(means, "{layer}", "number", highest=False)
         sentences.append(f"By mean CKA, the models are most alike at {most} and least at {least}.")
-    between = [cell for layer, rows in alike.items() for cell in matrix(rows, layer)]
+    between = [cell | {"panel": layer} for layer, rows in alike.items() for cell in matrix(rows)]
     within, across = _layer_against_layer(evidence.select("cka"))
-    figures += [
-        Figure("heatmap", "CKA between models at each layer", between, "1 means the same representation.", folded=True),
-        Figure(
-            "heatmap", "CKA between the layers of each model", within, "Low where a stage changes much.", folded=True
-        ),
-        Figure("heatmap", "CKA between the layers of two models", across, folded=True),
-    ]
+    for title, cells, caption in [
+        ("CKA between models at each layer", between, "1 means the same representation."),
+        ("CKA between the layers of each model", within, "Low where a stage changes much."),
+        ("CKA between the layers of two models", across, ""),
+    ]:
+        figures.append(Figure("heatmap", title, cells, caption, folded=True))
     return Section("Layers", " ".join(sentences) or "The maps show how alike the layers are.", figures)
 
 

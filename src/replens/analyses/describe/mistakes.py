@@ -1,56 +1,41 @@
 """The section of `mistakes`."""
 
-from replens.analyses.describe.evidence import Evidence
+from replens.analyses.describe import Evidence
 from replens.analyses.describe.phrases import extreme
 from replens.core.errors import joined
-from replens.core.section import Figure, Format, Record, Section
+from replens.core.section import Figure, Format, Kind, Record, Section
 
-_PER_CLASS = {
+_PER_CLASS: dict[str, tuple[str, Format]] = {
     "class_recall": ("accuracy", "percent"),
     "class_map": ("mean average precision", "number"),
     "label_ap": ("average precision", "number"),
     "label_auroc": ("AUROC", "number"),
 }
 _LISTED_CLASSES = 100
-_CURVES = {
-    "roc": ("ROC curves", "false positive rate", "true positive rate", "The diagonal is guessing."),
-    "precision-recall": ("Precision against recall", "recall", "precision", "Higher is better at every recall."),
-    "calibration": (
-        "Calibration",
-        "stated confidence",
-        "share that is right",
-        "On the diagonal, answers given with 80% confidence are right 80% of the time.",
-    ),
+_PLOTS = {
+    "points": ("Predicted against true", "true value", "predicted value"),
+    "roc": ("ROC curves", "false positive rate", "true positive rate"),
+    "precision-recall": ("Precision against recall", "recall", "precision"),
+    "calibration": ("Calibration", "stated confidence", "share that is right"),
+}
+_CAPTIONS = {
+    "points": "A perfect model puts every image on the diagonal.",
+    "roc": "The diagonal is guessing.",
+    "precision-recall": "Higher is better at every recall.",
+    "calibration": "On the diagonal, answers given with 80% confidence are right 80% of the time.",
 }
 
 
 def describe(evidence: Evidence) -> Section:
     if not evidence.rows:
-        return Section("Mistakes", "")
-    figures = [
-        Figure(
-            "images",
-            "Pictures of mistakes",
-            evidence.detail("pictures"),
-            "Choose a model and a kind of mistake. The worst come first.",
-            choose=["model", "mistake"],
-        ),
-        _per_class(evidence),
-        _confusions(evidence),
-        Figure(
-            "points",
-            "Predicted against true",
-            evidence.detail("points"),
-            "A perfect model puts every image on the diagonal.",
-            "true value",
-            "predicted value",
-            diagonal=True,
-        ),
-    ]
-    for name, (title, x_label, y_label, caption) in _CURVES.items():
-        diagonal = name != "precision-recall"
-        curves = evidence.detail(name)
-        figures.append(Figure("curves", title, curves, caption, x_label, y_label, diagonal=diagonal))
+        return Section("Mistakes")
+    pictures, caption = evidence.detail("pictures"), "Choose a model and a kind of mistake. The worst come first."
+    figures = [Figure("images", "Pictures of mistakes", pictures, caption, choose=["model", "mistake"])]
+    figures += [_per_class(evidence), _confusions(evidence)]
+    for name, (title, x_label, y_label) in _PLOTS.items():
+        kind: Kind = "points" if name == "points" else "curves"
+        spots, diagonal = evidence.detail(name), name != "precision-recall"
+        figures.append(Figure(kind, title, spots, _CAPTIONS[name], x_label, y_label, diagonal=diagonal))
     return Section("Mistakes", _sentence(evidence, evidence.rows[0]["model"]), figures)
 
 
@@ -71,18 +56,17 @@ def _sentence(evidence: Evidence, model: str) -> str:
 
 def _per_class(evidence: Evidence) -> Figure:
     lines: dict[str, dict[str, Record]] = {}
-    formats: dict[str, Format] = {"images": "integer"}
-    for name, (title, style) in _PER_CLASS.items():
-        formats[title] = "percent" if style == "percent" else "number"
+    for name, (title, _) in _PER_CLASS.items():
         for row in sorted(evidence.select(name), key=lambda row: row["value"]):
             line = {"model": row["model"], "class": row["slice"], "images": row["n"]}
             lines.setdefault(row["model"], {}).setdefault(row["slice"], line)[title] = row["value"]
     most = max(10, min(_LISTED_CLASSES, 10 * _LISTED_CLASSES // max(1, len(lines))))
-    shown = []
+    listed = []
     for model in evidence.distinct("model"):
-        shown += list(lines.get(model, {}).values())[:most]
+        listed += list(lines.get(model, {}).values())[:most]
     caption = f"The hardest first, and at most {most}; results.csv has all."
-    return Figure("table", "Score by class", shown, caption, formats=formats, choose=["model"], folded=len(shown) > 40)
+    formats, long = dict(_PER_CLASS.values()), len(listed) > 40
+    return Figure("table", "Score by class", listed, caption, formats=formats, choose=["model"], folded=long)
 
 
 def _confusions(evidence: Evidence) -> Figure:
@@ -90,12 +74,6 @@ def _confusions(evidence: Evidence) -> Figure:
     for row in evidence.select("confusions"):
         line = {"model": row["model"], "class": row["slice"], "taken for": row["other"]}
         lines.append(line | {"images": row["value"], "share": row["value"] / row["n"]})
-    return Figure(
-        "table",
-        "Most confused classes",
-        lines,
-        "The commonest mistakes, with their share of the class's test images.",
-        formats={"images": "integer", "share": "percent"},
-        choose=["model"],
-        folded=True,
-    )
+    caption = "The commonest mistakes, with their share of the class's test images."
+    formats: dict[str, Format] = {"images": "integer", "share": "percent"}
+    return Figure("table", "Most confused classes", lines, caption, formats=formats, choose=["model"], folded=True)

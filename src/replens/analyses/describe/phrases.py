@@ -2,6 +2,7 @@
 
 from replens.core.errors import joined
 from replens.core.section import Record
+from replens.evaluation import Metric
 
 
 def shown(value: float, style: str = "percent") -> str:
@@ -22,6 +23,11 @@ def extreme(rows: list[Record], who: str = "{model}", style: str = "percent", hi
     text = shown(max(values) if highest else min(values), style)
     tied = [row for row in rows if shown(row["value"], style) == text]
     return f"{joined(who.format_map(row) for row in tied)} ({text})"
+
+
+def best(rows: list[Record], metric: Metric, who: str = "{model}") -> str:
+    """The `extreme` that is best by this metric."""
+    return extreme(rows, who, metric.format, metric.higher_is_better)
 
 
 def capitalised(text: str) -> str:

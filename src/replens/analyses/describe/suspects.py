@@ -1,6 +1,6 @@
 """The section of `suspects`."""
 
-from replens.analyses.describe.evidence import Evidence
+from replens.analyses.describe import Evidence
 from replens.core.section import Figure, Section
 
 
@@ -14,14 +14,12 @@ def describe(evidence: Evidence) -> Section:
             problems.append(f"{labels} probably wrong; see findings.csv.")
     for row in evidence.select("outliers"):
         sentences.append(f"Images unlike the rest: {row['value']:,.0f} of {row['n']:,}.")
+    caption = (
+        "The likeliest first, in the order of findings.csv. A probe that never saw the image gives it another label; "
+        "some are merely hard, so look before you change any."
+    )
     figures = [
-        Figure(
-            "images",
-            "Suspect labels",
-            evidence.detail("suspect_label"),
-            "The likeliest first, in the order of findings.csv. A probe that never saw the image gives it another "
-            "label; some are merely hard, so look before you change any.",
-        ),
+        Figure("images", "Suspect labels", evidence.detail("suspect_label"), caption),
         Figure("images", "Outliers", evidence.detail("outlier"), "Far from every other image, the furthest first."),
     ]
     return Section("Suspect labels and outliers", " ".join(sentences), figures, problems=problems)

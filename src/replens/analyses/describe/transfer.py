@@ -1,71 +1,60 @@
 """The section of `transfer`."""
 
-from replens.analyses.describe.evidence import Evidence, by_model, records
-from replens.analyses.describe.phrases import capitalised, extreme, shown
+from replens.analyses.describe import Evidence, Heading
+from replens.analyses.describe.figures import by_model, records, table
+from replens.analyses.describe.phrases import best, capitalised, extreme, shown
 from replens.core.section import Figure, Format, Record, Section
 
-_CLUSTER_SCORES = [
-    {"name": "nmi", "title": "NMI", "format": "number"},
-    {"name": "ari", "title": "ARI", "format": "number"},
-]
+_COSTS = {
+    "GFLOPs an image": ("operations", 1e9),
+    "million parameters": ("parameters", 1e6),
+    "images a second": ("images_per_second", 1),
+}
 
 
 def describe(evidence: Evidence) -> Section:
     if not evidence.detail("verdict"):
-        return Section("Scores", "")
+        return Section("Scores")
     verdict = evidence.detail("verdict")[0]
-    main = next(probe for probe in evidence.probes() if probe["row"] == verdict["metric"])
-    higher, style = main["higher_is_better"], main["format"]
-    rows = sorted(evidence.select(main["row"]), key=lambda row: row["value"], reverse=higher)
-    sentence = f"{capitalised(main['score'])} is best for {extreme(rows, style=style, highest=higher)}"
+    main = next(heading for heading in evidence.headings() if heading.row == verdict["metric"])
+    higher, style = main.metric.higher_is_better, main.metric.format
+    rows = sorted(evidence.select(main.row), key=lambda row: row["value"], reverse=higher)
+    sentence = f"{capitalised(main.title)} is best for {best(rows, main.metric)}"
     if shown(rows[0]["value"], style) != shown(rows[-1]["value"], style):
         sentence += f" and worst for {extreme(rows, style=style, highest=not higher)}"
     sentence += f". Without looking at the images it is {shown(verdict['baseline'], style)}."
-    intervals = Figure(
-        "intervals",
-        capitalised(main["score"]),
-        [record | {"mark": record["model"] in verdict["contenders"]} for record in records(rows)],
+    marked = [record | {"mark": record["model"] in verdict["contenders"]} for record in records(rows)]
+    caption = (
         "Lines are 95% intervals. The stressed models are the contenders. The test is paired, so it can separate "
-        "models whose intervals overlap.",
-        main["score"],
-        formats={"value": style},
-        levels={"baseline": verdict["baseline"]},
+        "models whose intervals overlap."
     )
-    figures = [
-        _cost(evidence, main, rows, verdict),
-        _leaderboard(evidence, rows, verdict),
-        intervals,
-        _gaps(evidence, main, verdict),
-        _further_scores(evidence),
-    ]
-    return Section("Scores", sentence, figures)
+    intervals = Figure("intervals", capitalised(main.title), marked, caption, main.title, formats={"value": style})
+    intervals.levels["baseline"] = verdict["baseline"]
+    cost, board = _cost(evidence, main, rows, verdict), _leaderboard(evidence, rows, verdict)
+    return Section("Scores", sentence, [cost, board, intervals, _gaps(evidence, verdict), _further_scores(evidence)])
 
 
 def _leaderboard(evidence: Evidence, rows: list[Record], verdict: Record) -> Figure:
-    columns = {probe["title"]: evidence.select(probe["row"]) for probe in evidence.probes()}
-    formats: dict[str, Format] = {probe["title"]: probe["format"] for probe in evidence.probes()}
-    for heading, name, unit in (
-        ("GFLOPs an image", "operations", 1e9),
-        ("million parameters", "parameters", 1e6),
-        ("images a second", "images_per_second", 1),
-    ):
-        columns[heading] = [row | {"value": row["value"] / unit} for row in evidence.select(name)]
-    formats["images a second"] = "integer"
-    places = {row["model"]: place for place, row in enumerate(rows)}
-    lines = sorted(by_model(columns), key=lambda line: places.get(line["model"], len(places)))
-    layers = {row["model"]: row["layer"] or "default" for row in rows}
-    for line in lines if set(layers.values()) != {"default"} else ():
-        line["layer"] = layers.get(line["model"], "")
+    columns = {each.probe.title: evidence.select(each.row) for each in evidence.headings()}
+    formats: dict[str, Format] = {each.probe.title: each.metric.format for each in evidence.headings()}
+    for title, (name, unit) in _COSTS.items():
+        columns[title] = [row | {"value": row["value"] / unit} for row in evidence.select(name)]
     level = shown(verdict["baseline"], verdict["format"])
     caption = f"Each probe's {verdict['metric_title']}; the baseline is {level}."
     if columns["images a second"]:
         caption += " Speed is the forward pass alone, as measured while extracting the features."
-    if any(probe["clusters"] for probe in evidence.probes()):
+    if any(each.probe.clusters for each in evidence.headings()):
         caption += " k-means is scored by plain accuracy."
-    return Figure("table", "Leaderboard", lines, caption, formats=formats)
+    board = table("Leaderboard", columns, formats | {"images a second": "integer"}, caption)
+    places = {row["model"]: place for place, row in enumerate(rows)}
+    board.records.sort(key=lambda line: places.get(line["model"], len(places)))
+    layers = {row["model"]: row["layer"] or "default" for row in rows}
+    for line in board.records if any(row["layer"] for row in rows) else ():
+        line["layer"] = layers.get(line["model"], "")
+    return board
 
 
-def _cost(evidence: Evidence, main: Record, rows: list[Record], verdict: Record) -> Figure:
+def _cost(evidence: Evidence, main: Heading, rows: list[Record], verdict: Record) -> Figure:
     operations = {row["model"]: row["value"] for row in evidence.select("operations")}
     spots = []
     for row in rows:
@@ -78,39 +67,33 @@ def _cost(evidence: Evidence, main: Record, rows: list[Record], verdict: Record)
         spots if len(spots) > 1 else [],
         "Further left is cheaper to run. Lines are 95% intervals.",
         "billions of operations an image",
-        main["score"],
-        {"y": main["format"]},
+        main.title,
+        {"y": main.metric.format},
         log_x=True,
         headline=True,
     )
 
 
-def _gaps(evidence: Evidence, main: Record, verdict: Record) -> Figure:
-    lines = by_model({"gap": evidence.select(f"{main['name']}_gap"), "p": evidence.select(f"{main['name']}_p_value")})
-    for line in lines:
-        line["contender"] = "yes" if line["model"] in verdict["contenders"] else "no"
-    return Figure(
-        "table",
-        f"Each model against {verdict['best']}",
-        sorted(lines, key=lambda line: abs(line["gap"])),
+def _gaps(evidence: Evidence, verdict: Record) -> Figure:
+    columns = {"gap": evidence.select(f"{verdict['probe']}_gap"), "p": evidence.select(f"{verdict['probe']}_p_value")}
+    caption = (
         "Paired on the same images. There is a winner if every p is below 0.05. Otherwise the contenders are a set "
-        "that holds the truly best model 95% of the time.",
-        formats={"gap": evidence.gap_format},
-        folded=True,
+        "that holds the truly best model 95% of the time."
     )
+    gaps = table(f"Each model against {verdict['best']}", columns, {"gap": evidence.gap_format}, caption, folded=True)
+    gaps.records.sort(key=lambda line: abs(line["gap"]))
+    for line in gaps.records:
+        line["contender"] = "yes" if line["model"] in verdict["contenders"] else "no"
+    return gaps
 
 
 def _further_scores(evidence: Evidence) -> Figure:
-    metrics, lines = evidence.detail("metrics") + _CLUSTER_SCORES, []
-    for probe in evidence.probes():
-        columns = {metric["title"]: evidence.select(f"{probe['name']}_{metric['name']}") for metric in metrics}
-        lines += [{"probe": probe["title"]} | line for line in by_model(columns)]
-    return Figure(
-        "table",
-        "Further scores",
-        lines,
-        "The probes were tuned for the deciding metric, not for these.",
-        formats={metric["title"]: metric["format"] for metric in metrics},
-        choose=["probe"],
-        folded=True,
-    )
+    metrics = [each["metric"] for each in evidence.detail("metrics")]
+    names = {metric.title: metric.name for metric in metrics} | {"NMI": "nmi", "ARI": "ari"}
+    scores = []
+    for heading in evidence.headings():
+        columns = {title: evidence.select(f"{heading.probe.name}_{name}") for title, name in names.items()}
+        scores += [{"probe": heading.probe.title} | line for line in by_model(columns)]
+    caption = "The probes were tuned for the deciding metric, not for these."
+    formats = {metric.title: metric.format for metric in metrics}
+    return Figure("table", "Further scores", scores, caption, formats=formats, choose=["probe"], folded=True)
