@@ -23,7 +23,7 @@ def final_scores(target, groups, features):
 def replay(target, groups, features, seed):
     """The finalists with their layers, and the forward passes spent."""
     from replens.evaluation import get_metric
-    from replens.study.search import halving
+    from replens.study import halving
 
     images = len(groups)
     order = halving.sampling_order(target, groups, np.arange(images), 0.3, seed)

@@ -7,7 +7,7 @@ import torch
 
 import replens
 from replens.models import zoo
-from replens.study.reading import read_study
+from replens.study.files import read_study
 from replens.study.spec import BUNDLED
 from tests import tiny
 from tests.datasets.layouts import write_benchmark, write_imagenet_c

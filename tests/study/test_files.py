@@ -13,9 +13,9 @@ import replens
 from replens.models import Model
 from replens.probes.linear import LinearProbe
 from replens.study.api import PartialResultsWarning
-from replens.study.estimate import pending_work
+from replens.study.execution import pending_work
+from replens.study.files import read_study
 from replens.study.opening import open_study
-from replens.study.reading import read_study
 from tests import tiny
 
 STUDY = f"""

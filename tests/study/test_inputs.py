@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import replens
+from replens.study.files import read_study
 from replens.study.opening import open_study
-from replens.study.reading import read_study
 from replens.study.run import prepare
 from tests import tiny
 

@@ -14,7 +14,7 @@ from replens.evaluation import get_metric, read_target
 from replens.extraction.forward import Forward
 from replens.models import Model
 from replens.probes.ridge import RidgeProbe
-from replens.study.search.halving import beginning, nested_order, quick_score, schedule
+from replens.study.halving import beginning, nested_order, quick_score, schedule
 from tests import tiny
 
 LABELS = np.arange(1500) % 5

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from replens.cli.tables import megabytes, print_table
+from replens.cli.summary import megabytes, print_table
 from replens.core.files import cache_dir
 from replens.store import pruning
 
@@ -29,7 +29,5 @@ def prune(
     """Remove what has not been used lately. Results folders are never touched."""
     days = 0 if everything else days
     freed = pruning.prune(days, downloads)
-    typer.echo(
-        f"Freed {megabytes(freed)}."
-        + (f" What was used in the last {days:g} days stays; --all removes it." if days else "")
-    )
+    kept = f" What was used in the last {days:g} days stays; --all removes it." if days else ""
+    typer.echo(f"Freed {megabytes(freed)}.{kept}")

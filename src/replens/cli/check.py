@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import Option, echo
 
 from replens.cli import parameters as p
-from replens.cli.summary import report_failures
-from replens.cli.tables import print_table
+from replens.cli.summary import print_table, report_failures
 
 
+@p.with_settings("label", "task", "group", *p.DECODING, "framing", "image_size", "device")
 def check(
     data: p.Data,
     model: Annotated[
@@ -18,23 +18,13 @@ def check(
     out: Annotated[
         Path | None, Option("--out", "-o", metavar="DIR", help="By default replens-check, numbered if that is taken.")
     ] = None,
-    label: p.Label = None,
-    task: p.Task = None,
-    group: p.Group = None,
-    root: p.Root = None,
-    image_column: p.ImageColumn = None,
-    bands: p.Bands = None,
-    intensity: p.Intensity = None,
-    framing: p.Framing = None,
-    image_size: p.ImageSize = None,
-    device: p.Device = "auto",
+    **settings: object,
 ) -> None:
     """Look for copies, leaks, suspect labels, outliers and unreadable files."""
     from replens.study.api import CHECK_MODEL, checkup
     from replens.study.run import run_study
 
-    reading = p.reading(label, root, image_column, bands, intensity, framing)
-    study = checkup(data, model or CHECK_MODEL, task=task, group=group, image_size=image_size, device=device, **reading)
+    study = checkup(data, model or CHECK_MODEL, **settings)
     results = run_study(study, Path.cwd(), out or Path("replens-check"), share_out=out is None)
     if results.folder is None:
         return

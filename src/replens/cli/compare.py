@@ -10,35 +10,19 @@ from replens.cli.summary import run_and_show
 from replens.core.errors import InputError
 
 
+@p.with_settings()
 def compare(
     data: Annotated[list[str], Argument(help="A folder, a table of labels, Parquet files or a dataset's name.")],
     model: Annotated[
         list[str], Option("--model", "-m", metavar="MODEL", help="A name, a checkpoint or a folder of them. Repeat it.")
     ],
     out: p.Out = None,
-    label: p.Label = None,
-    task: p.Task = None,
-    metric: p.Metric = None,
-    group: p.Group = None,
-    site: p.Site = None,
-    slices: p.Slices = None,
-    factors: p.Factors = None,
     everything: Annotated[bool, Option("--all", help="Run every analysis that applies.")] = False,
     analyses: Annotated[str, Option(metavar="A,B", help="Run these; see `replens list analyses`.")] = "",
     imagenet_c: Annotated[Path | None, Option(metavar="DIR", help="The released ImageNet-C folders.")] = None,
     reference: Annotated[str | None, Option(metavar="NAME", help="The model that mCE is relative to.")] = None,
-    root: p.Root = None,
-    image_column: p.ImageColumn = None,
-    bands: p.Bands = None,
-    intensity: p.Intensity = None,
-    framing: p.Framing = None,
-    skip_unreadable: p.SkipUnreadable = False,
-    image_size: p.ImageSize = None,
-    seed: p.Seed = 0,
-    device: p.Device = "auto",
-    precision: p.Precision = "float32",
-    plugins: p.Plugins = None,
     dry_run: p.DryRun = False,
+    **settings: object,
 ) -> None:
     """Compare the models that you name on your images, and write a report."""
     from replens.study.api import comparison
@@ -48,28 +32,10 @@ def compare(
     names = analyses.replace(",", " ").split() or ["all" if everything else "default"]
     chosen: dict[str, dict[str, object]] = {name: {} for name in names}
     # An option that only one analysis reads asks for that analysis.
-    for name, asked in (("site", site), ("groups", slices), ("factors", factors)):
-        if asked:
+    for name, option in (("site", "site"), ("groups", "slices"), ("factors", "factors")):
+        if settings[option]:
             chosen[name] = {}
     if reference or imagenet_c:
         chosen["corruption"] = {"reference": reference}
-    study = comparison(
-        data,
-        model,
-        analyses=chosen,
-        task=task,
-        metric=metric,
-        group=group,
-        site=site,
-        slices=slices or None,
-        factors=factors or None,
-        imagenet_c=imagenet_c,
-        skip_unreadable=skip_unreadable,
-        image_size=image_size,
-        seed=seed,
-        device=device,
-        precision=precision,
-        plugins=plugins,
-        **p.reading(label, root, image_column, bands, intensity, framing),
-    )
+    study = comparison(data, model, analyses=chosen, imagenet_c=imagenet_c, **settings)
     run_and_show(study, Path.cwd(), out, dry_run)

@@ -7,8 +7,7 @@ from typer import Option, echo
 
 import replens
 from replens.cli import parameters as p
-from replens.cli.summary import show
-from replens.cli.tables import print_table
+from replens.cli.summary import print_table, show
 
 _NEW_IMAGES = 6
 
@@ -18,7 +17,7 @@ def demo(
     device: p.Device = "auto",
 ) -> None:
     """Find, export and use a model on built-in data, in about a minute."""
-    from replens.study.reading import bundled_studies, read_study
+    from replens.study.files import bundled_studies, read_study
     from replens.study.run import run_study
 
     # By its path, since a folder of earlier results may be called demo too.

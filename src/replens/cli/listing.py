@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from replens.cli.tables import print_table
+from replens.cli.summary import print_table
 from replens.core import registry
 from replens.core.errors import InputError, unknown_name
 
@@ -25,13 +25,10 @@ def list_things(
 
         found = list_models(name)
     elif kind == "studies":
-        from replens.study.reading import bundled_studies
+        from replens.study.files import bundled_studies
 
-        found = {
-            key: tomllib.loads(path.read_text("utf-8"))["title"]
-            for key, path in bundled_studies().items()
-            if name in key
-        }
+        paths = {key: path for key, path in bundled_studies().items() if name in key}
+        found = {key: tomllib.loads(path.read_text("utf-8"))["title"] for key, path in paths.items()}
     elif kind == "layers":
         found = _layers(name)
     else:

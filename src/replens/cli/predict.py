@@ -8,15 +8,13 @@ from typer import Argument, Option, echo
 from replens.cli import parameters as p
 
 
+@p.with_settings(*p.DECODING)
 def predict(
     exported: Annotated[Path, Argument(help="A folder that `replens export` wrote.")],
     images: Annotated[list[str], Argument(help="Files, folders, or any DATA.")],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE.csv", help="Where to save the predictions.")],
-    root: p.Root = None,
-    image_column: p.ImageColumn = None,
-    bands: p.Bands = None,
-    intensity: p.Intensity = None,
     device: p.Device = "auto",
+    **settings: object,
 ) -> None:
     """Answer new images with an exported model."""
     from replens.serving import load_exported
@@ -25,7 +23,7 @@ def predict(
     out = out.expanduser()
     check_csv(out)
     model = load_exported(exported, device=device)
-    dataset = model.read(images, **p.reading(None, root, image_column, bands, intensity, None))
+    dataset = model.read(images, **settings)
     counts = write_predictions(model.tables(dataset, model.open(len(dataset))), out)
     echo(f"Saved {counts.predicted:,} prediction{'' if counts.predicted == 1 else 's'} to {out}")
     if counts.unfamiliar:

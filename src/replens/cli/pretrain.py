@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, Context, Option, echo
 
-from replens.core.errors import InputError
+from replens.cli.parameters import numbers
 
 
 def pretrain(
+    context: Context,
     objective: Annotated[str, Argument(help="supervised, instance-discrimination or simclr.")],
     data: Annotated[str, Argument(help="A folder, manifest or dataset name. Test images are never trained on.")],
     out: Annotated[Path, Option(help="The run folder. Repeat the command to resume or extend the run.")],
@@ -23,34 +24,13 @@ def pretrain(
     schedule: Annotated[str, Option(help="The learning rate's course: constant or cosine.")] = "constant",
     min_crop: Annotated[float, Option(help="The least share of an image's area that a crop covers.")] = 0.08,
     jitter: Annotated[float, Option(help="The strength of the colour distortion.")] = 1.0,
-    snapshots: Annotated[str | None, Option(help="Epochs to keep, such as 1,5,20. Default: log-spaced.")] = None,
+    snapshots: Annotated[
+        str | None, Option(callback=numbers, help="Epochs to keep, such as 1,5,20. Default: log-spaced.")
+    ] = None,
     label: Annotated[str | None, Option(help="The column that holds the labels.")] = None,
     device: Annotated[str | None, Option(help="cpu, cuda or auto.")] = None,
 ) -> None:
     """Train a backbone from scratch, keeping snapshots along the way."""
     from replens import training
 
-    try:
-        kept = None if snapshots is None else [int(epoch) for epoch in snapshots.split(",")]
-    except ValueError as error:
-        raise InputError(f"--snapshots takes epochs with commas between, such as 1,5,20; got {snapshots!r}.") from error
-    folder = training.pretrain(
-        objective,
-        data,
-        out,
-        arch=arch,
-        epochs=epochs,
-        image_size=image_size,
-        seed=seed,
-        batch_size=batch_size,
-        lr=lr,
-        momentum=momentum,
-        weight_decay=weight_decay,
-        schedule=schedule,
-        min_crop=min_crop,
-        jitter=jitter,
-        snapshots=kept,
-        label=label,
-        device=device,
-    )
-    echo(folder)
+    echo(training.pretrain(**context.params))

@@ -26,7 +26,7 @@ def run(
     device: Annotated[str | None, Option(metavar="D", help="In place of the study's device.")] = None,
 ) -> None:
     """Run a study, or resume it."""
-    from replens.study.reading import choose, read_study
+    from replens.study.files import choose, read_study
 
     settings = list(settings or [])
     if device:

@@ -1,15 +1,14 @@
-"""Running a study from a command, and what is printed when it has finished."""
+"""What the commands print: a study's answers or its pending work, and plain tables."""
 
 import os
 import shlex
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
-from replens.cli.parameters import DEFAULT_OUT
-from replens.cli.tables import megabytes, print_table
 from replens.core.errors import listing
 
 if TYPE_CHECKING:
@@ -28,12 +27,13 @@ def run_and_show(study: "Study", base: Path, out: Path | None, dry_run: bool = F
     """Run the study and print its answers, or only list its work. Exits with status 1 if any part failed."""
     from replens.study.run import prepare, run_study
 
+    folder, share_out = out or Path("replens-results"), out is None
     if dry_run:
-        from replens.study.estimate import pending_work
+        from replens.study.execution import pending_work
 
-        _show_work(pending_work(prepare(study, base, out or DEFAULT_OUT, share_out=out is None)[0]))
+        _show_work(pending_work(prepare(study, base, folder, share_out)[0]))
         return
-    results = run_study(study, base, out or DEFAULT_OUT, share_out=out is None)
+    results = run_study(study, base, folder, share_out=share_out)
     show(results, silent=set() if "all" in study.analyses else set(_BACKGROUND) - set(study.analyses))
 
 
@@ -41,33 +41,33 @@ def show(results: "Results", silent: set[str]) -> None:
     """Print each dataset's leaderboard and verdict, a line for each analysis that is not silent, and any problem."""
     from rich.console import Console
 
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 200
     for dataset, verdict in results.verdict.items():
         if verdict["best"]:
             unit = ", in percent" if verdict["format"] == "percent" else ""
             console.print(f"\n{dataset}: {verdict['metric_title']}{unit}", style="bold")
-            console.print(_leaderboard(results, dataset))
+            console.print(_leaderboard(results, dataset), soft_wrap=False)
         else:
             console.print(f"\n{dataset}", style="bold")
-        console.print(f"\n{verdict['sentence']}", soft_wrap=True)
+        console.print(f"\n{verdict['sentence']}")
         sections = [section for section in results.sections if section.dataset == dataset]
         for section in sections:
             repeated = section.analysis in (verdict.get("analysis"), "data") or section.sentence in verdict["sentence"]
             if section.analysis not in silent and not repeated:
-                console.print(f"{section.title}: {section.sentence}", soft_wrap=True)
+                console.print(f"{section.title}: {section.sentence}")
         for section in sections:
             for problem in section.problems:
-                console.print(f"Note: {problem}", soft_wrap=True)
+                console.print(f"Note: {problem}")
         flagged = results.findings[results.findings["dataset"] == dataset]
         if unread := list(flagged["id"][flagged["finding"] == "unreadable"]):
-            console.print(f"Not read: {listing(unread)}.", soft_wrap=True)
+            console.print(f"Not read: {listing(unread)}.")
     if results.folder:
-        console.print(f"\nReport: {results.folder / 'report.html'}", soft_wrap=True)
+        console.print(f"\nReport: {results.folder / 'report.html'}")
         verdicts = list(results.verdict.values())
         if len(verdicts) == 1 and verdicts[0].get("exportable") and verdicts[0]["beats_baseline"]:
-            console.print(f"Next: replens export {_typed(results.folder)} --out model", soft_wrap=True)
+            console.print(f"Next: replens export {_typed(results.folder)} --out model")
     report_failures(results)
 
 
@@ -78,6 +78,17 @@ def report_failures(results: "Results") -> None:
         typer.echo(f"The tracebacks are in {results.folder / 'replens.log'}.", err=True)
     if results.failures:
         raise typer.Exit(1)
+
+
+def print_table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
+    rows = [*([headings] if headings else []), *lines]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:,.1f} MB"
 
 
 def _leaderboard(results: "Results", dataset: str) -> "Table":

@@ -1,10 +1,10 @@
 """Errors whose message is written for the user and needs no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from math import inf
 from numbers import Integral
-from typing import Any
 
 
 class ReplensError(Exception):
@@ -40,7 +40,24 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}. Choose from: {listing(names, most=20) or 'none'}.")
 
 
-def whole_number(what: str, value: Any, low: float = -inf, high: float = inf) -> int:
+def check_names(kind: str, names: Iterable[str], valid: Iterable[str]) -> None:
+    """Raise `unknown_name` for the first of `names` that is not among `valid`."""
+    valid = list(valid)
+    for name in names:
+        if name not in valid:
+            raise unknown_name(kind, str(name), valid)
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Begin the message of any `InputError` in the block with the place that it concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {place}: {error}") from None
+
+
+def whole_number(what: str, value: object, low: float = -inf, high: float = inf) -> int:
     """`value` as an int, or the error that says what was expected of it."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         span = "" if low == -inf else f" from {low:,} " + ("up" if high == inf else f"to {high:,}")

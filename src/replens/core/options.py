@@ -1,10 +1,11 @@
 """Settings that a user types, checked with messages that name the value and the fix."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
-from replens.core.errors import InputError, unknown_name
+from replens.core.errors import InputError, check_names
 
 
 class Options(BaseModel):
@@ -14,15 +15,13 @@ class Options(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
+    def _refuse_unknown_keys(cls, given: object) -> object:
         if isinstance(given, dict) and cls.model_config.get("extra") != "allow":
-            for key in given:
-                if key not in cls.model_fields:
-                    raise unknown_name("key", str(key), cls.model_fields)
+            check_names("key", given, cls.model_fields)
         return given
 
     @classmethod
-    def parse(cls, given: Any, where: str) -> Self:
+    def parse(cls, given: object, where: str) -> Self:
         """The settings in `given`. `where` says what holds them, for messages."""
         try:
             return cls.model_validate(given)
@@ -30,7 +29,7 @@ class Options(BaseModel):
             raise InputError("\n".join(_explain(problem, where) for problem in error.errors())) from None
 
 
-def _explain(problem: Any, where: str) -> str:
+def _explain(problem: ErrorDetails, where: str) -> str:
     path = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
     place = f"In {where}, at {path}" if path else f"In {where}"
     if problem["type"] == "value_error":

@@ -10,13 +10,12 @@ from replens.evaluation.probe_spec import RETRIEVAL, STREAMED, ProbeSpec
 from replens.evaluation.reading import choose_metric, read_target
 from replens.evaluation.sites import site_robustness, site_split
 from replens.evaluation.splits import Fold, Split, make_split
-from replens.evaluation.tables import PREDICTION_TYPES, leaderboard_rows, prediction_columns, verdict_rows
+from replens.evaluation.tables import leaderboard_rows, prediction_table, predictions_frame, verdict_rows
 from replens.evaluation.target import Target, Task
 from replens.evaluation.verdict import baseline, decide
 from replens.stats import Score, rank_scores
 
 __all__ = [
-    "PREDICTION_TYPES",
     "RETRIEVAL",
     "STREAMED",
     "Answers",
@@ -45,7 +44,8 @@ __all__ = [
     "mean_of",
     "out_of_sample",
     "over_seeds",
-    "prediction_columns",
+    "prediction_table",
+    "predictions_frame",
     "rank_scores",
     "read_target",
     "site_robustness",

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import torch
 from numpy.typing import ArrayLike
 
@@ -17,7 +16,7 @@ from replens.evaluation.loop import evaluate
 from replens.evaluation.probe_spec import ProbeSpec
 from replens.evaluation.reading import choose_metric, read_target
 from replens.evaluation.splits import make_split, merged_groups
-from replens.evaluation.tables import Row, leaderboard_rows, prediction_columns, verdict_rows
+from replens.evaluation.tables import Row, leaderboard_rows, prediction_table, predictions_frame, verdict_rows
 from replens.evaluation.verdict import baseline, decide
 
 DATASET = "features"
@@ -76,17 +75,22 @@ def compare_features(
     guess = baseline(target, split, deciding)
 
     main, *others = (spec for spec in map(ProbeSpec.parse, target.task.probes) if not spec.clusters)
+    about = {"dataset": DATASET, "target": name}
+    id_texts = (pd.RangeIndex(len(columns)) if ids is None else ids).to_numpy().astype(str)
+    group_texts = None if sources is None else sources.astype(str)
     rows: list[Row] = []
     scores, tables, failures = {}, [], []
     for model, x in matrices.items():
+        used = x if len(split.used) == len(x) else x[split.used]
         try:
             for spec in (main, *others):
                 its_split = split if spec is main else split.first()
-                outputs = evaluate(spec, x[split.used], target, its_split, deciding, seed=seed, device=device)
+                outputs = evaluate(spec, used, target, its_split, deciding, seed=seed, device=device)
                 if spec is main:
                     scores[model] = deciding.score(outputs)
                 rows += [row | {"model": model} for row in leaderboard_rows(spec, deciding, outputs)]
-                tables.append(_frame(prediction_columns(outputs)).assign(model=model, probe=spec.name))
+                who = about | {"model": model, "probe": spec.name, "layer": "", "view": ""}
+                tables.append(prediction_table(outputs, id_texts, group_texts, **who))
         except InputError as error:
             failures.append({"what": model, "why": str(error)})
     if not scores:
@@ -97,17 +101,9 @@ def compare_features(
     if len(scores) < len(matrices):
         left_out = listing(model for model in matrices if model not in scores)
         verdict["sentence"] = f"{verdict['sentence']} This leaves out {left_out}, which could not be scored."
-    predictions = pd.concat(tables, ignore_index=True)
-    places = predictions.pop("row").to_numpy(int)
-    about = {"dataset": DATASET, "target": name}
-    predictions = predictions.assign(
-        **about,
-        id=(places if ids is None else ids[places]).astype(str),
-        group=None if sources is None else sources.astype(str).to_numpy()[places],
-    )
     return Results(
         table=results_table([row | about | {"analysis": "transfer"} for row in rows]),
-        predictions=predictions,
+        predictions=predictions_frame(tables),
         verdict={DATASET: verdict},
         models=list(matrices),
         failures=failures,
@@ -204,7 +200,3 @@ def _content(matrices: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         groupings.append(np.where(np.bincount(codes)[codes] <= max(10, len(codes) // 20), codes, -1))
     distinct = {row_hashes.tobytes(): row_hashes for row_hashes in hashes}
     return np.sum(list(distinct.values()), axis=0), merged_groups(hashes.shape[1], *groupings)
-
-
-def _frame(columns: dict[str, pa.Array]) -> pd.DataFrame:
-    return pa.table(columns).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)

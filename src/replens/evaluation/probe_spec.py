@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, PositiveInt
 from sklearn.base import BaseEstimator
 
 from replens.core import registry
-from replens.core.errors import InputError, unknown_name
+from replens.core.errors import InputError, check_names, within
 from replens.core.options import Options
 from replens.core.results import PROBE_TITLES
 from replens.evaluation.metric import Metric
@@ -60,16 +60,14 @@ class ProbeSpec:
         given = _Table.parse(table or {}, where)
         options = dict(given.model_extra or {})
         spec = cls(name, given.kind or name, options, tuple(given.layers), given.tune_on_test, given.repeats)
-        valid = spec._option_names()
-        for key in options:
-            if key not in valid:
-                raise InputError(f"In {where}: {unknown_name('key', key, [*valid, *_Table.model_fields])}")
-        if spec.tune_on_test and spec.kind not in ("knn", "kmeans"):
-            raise InputError(f"In {where}: only knn and kmeans have tune_on_test.")
-        try:
-            spec._rehearse()
-        except (ValueError, TypeError) as error:
-            raise InputError(f"In {where}: {error}") from None
+        with within(where):
+            check_names("key", options, [*spec._option_names(), *_Table.model_fields])
+            if spec.tune_on_test and spec.kind not in ("knn", "kmeans"):
+                raise InputError("only knn and kmeans have tune_on_test.")
+            try:
+                spec._rehearse()
+            except (ValueError, TypeError) as error:
+                raise InputError(str(error)) from None
         return spec
 
     @property
@@ -122,8 +120,7 @@ class ProbeSpec:
         """The SGD probe's recipe and the name of the view that it trains on."""
         options = dict(self.options)
         name = str(options.pop("recipe", "vissl"))
-        if name not in _RECIPES:
-            raise unknown_name("recipe", name, _RECIPES)
+        check_names("recipe", [name], _RECIPES)
         recipe, view = _RECIPES[name]
         view = str(options.pop("view", view))
         return replace(recipe, **options), view  # type: ignore[arg-type]

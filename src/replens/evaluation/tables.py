@@ -6,17 +6,28 @@ from contextlib import suppress
 from math import isfinite
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from replens.core.errors import InputError
 from replens.evaluation.metric import Metric
-from replens.evaluation.outputs import Outputs, Run
+from replens.evaluation.outputs import Answers, Outputs
 from replens.evaluation.probe_spec import ProbeSpec
 from replens.stats import Difference, Estimate, Score, rank_scores
 
 Row = dict[str, object]
 
-PREDICTION_TYPES = {
+_PREDICTIONS = {
+    "dataset": pa.string(),
+    "target": pa.string(),
+    "model": pa.string(),
+    "epoch": pa.int64(),
+    "run": pa.int64(),
+    "layer": pa.string(),
+    "view": pa.string(),
+    "probe": pa.string(),
+    "id": pa.string(),
+    "group": pa.string(),
     "seed": pa.int64(),
     "repeat": pa.int64(),
     "label": pa.string(),
@@ -67,35 +78,48 @@ def verdict_rows(spec: ProbeSpec, metric: Metric, scores: Mapping[str, Score], b
     return [{"model": "", "low": None, "high": None, "note": "", "seed": None} | row for row in rows]
 
 
-def prediction_columns(outputs: Outputs) -> dict[str, pa.Array]:
-    """The columns of `PREDICTION_TYPES`, and `row`: an entry for each test image under each seed and repeat."""
-    several_seeds = len({run.seed for run in outputs.runs}) > 1
-    count, tables = len(outputs.rows), []
-    labels = _texts(outputs, outputs.truth.values)
+def prediction_table(outputs: Outputs, ids: np.ndarray, groups: pd.Series | None, **who: object) -> pa.Table:
+    """A row for each test image under each seed and repeat.
+
+    `ids` and `groups` cover the whole dataset. `who` fills further columns, by one value or one for each test image.
+    """
+    rows, several_seeds = outputs.rows, len({run.seed for run in outputs.runs}) > 1
+    shared = who | {"id": pa.array(ids[rows], pa.string()), "label": _texts(outputs, outputs.truth.values)}
+    shared["group"] = None if groups is None else groups.iloc[rows]
+    tables = []
     for run in outputs.runs:
-        columns = _answer_columns(outputs, run) | {"label": labels, "fold": run.folds}
-        columns["repeat"] = np.full(count, run.repeat)
-        if several_seeds:
-            columns["seed"] = np.full(count, run.seed)
-        typed = {name: columns.get(name, pa.nulls(count, kind)) for name, kind in PREDICTION_TYPES.items()}
-        tables.append(pa.table(typed).cast(pa.schema(PREDICTION_TYPES)).append_column("row", [outputs.rows]))
-    table = pa.concat_tables(tables)
-    return {name: table[name].combine_chunks() for name in table.column_names}
+        given = shared | _answer_columns(outputs, run.answers)
+        given |= {"fold": run.folds, "repeat": run.repeat, "seed": run.seed if several_seeds else None}
+        tables.append(
+            pa.table({name: _column(given.get(name), kind, len(rows)) for name, kind in _PREDICTIONS.items()})
+        )
+    return pa.concat_tables(tables)
 
 
-def _answer_columns(outputs: Outputs, run: Run) -> dict[str, pa.Array | np.ndarray]:
-    answers, names = run.answers, outputs.target.names
+def predictions_frame(tables: list[pa.Table]) -> pd.DataFrame:
+    """`Results.predictions`, from any number of prediction tables."""
+    whole = pa.concat_tables([pa.schema(_PREDICTIONS).empty_table(), *tables])
+    return whole.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+
+
+def _column(value: object, kind: pa.DataType, count: int) -> pa.Array:
+    if value is None:
+        return pa.nulls(count, kind)
+    return (pa.repeat(value, count) if np.isscalar(value) else pa.array(value)).cast(kind)
+
+
+def _answer_columns(outputs: Outputs, answers: Answers) -> dict[str, object]:
+    names = outputs.target.names
     columns = {"prediction": _texts(outputs, answers.predicted)}
+    columns |= {"average_precision": answers.average_precision, "first_hit": answers.first_hit}
     if not names:
         columns |= {"label_value": outputs.truth.values, "prediction_value": answers.predicted}
-    if answers.confidence is not None and outputs.target.task.has_classes:
+    if outputs.target.task.has_classes:
         columns["confidence"] = answers.confidence
     if answers.probabilities is not None:
         starts = np.arange(0, answers.probabilities.size + 1, len(names), dtype=np.int32)
         columns["probabilities"] = pa.ListArray.from_arrays(starts, answers.probabilities.ravel())
         columns["classes"] = pa.DictionaryArray.from_arrays(0 * starts[1:], [_json(names)])
-    if answers.first_hit is not None:
-        columns |= {"average_precision": answers.average_precision, "first_hit": answers.first_hit}
     return columns
 
 
@@ -105,7 +129,8 @@ def _texts(outputs: Outputs, values: np.ndarray) -> pa.Array:
     if not len(names):
         return pa.array(values).cast(pa.string())
     if values.ndim == 2:
-        return pa.array([_json(names[row == 1]) for row in values], pa.string())
+        sets, places = np.unique(values, axis=0, return_inverse=True)
+        return pa.array([_json(names[row == 1]) for row in sets], pa.string()).take(places.ravel())
     return pa.array(names, pa.string()).take(pa.array(np.ascontiguousarray(values), mask=values < 0))
 
 

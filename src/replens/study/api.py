@@ -7,16 +7,15 @@ from pathlib import Path
 import pandas as pd
 
 from replens.core.dataset import Dataset
-from replens.core.errors import unknown_name
+from replens.core.errors import check_names
 from replens.core.features import Features
 from replens.core.results import Results
 from replens.datasets import load_dataset
-from replens.models import load_model
+from replens.models import expand_patterns, load_model, pool
+from replens.study.files import choose, read_study
 from replens.study.opening import say_how_loaded
-from replens.study.reading import choose, read_study
 from replens.study.run import run_study
-from replens.study.search.candidates import candidate_tables
-from replens.study.spec import DatasetSpec, Study, Table
+from replens.study.spec import DatasetSpec, Study, Table, listed
 
 Columns = str | Sequence[str] | None
 
@@ -74,7 +73,7 @@ def compare(
     """
     settings.update(label=label, task=task, metric=metric, group=group, site=site, slices=slices, factors=factors)
     study = comparison(data, models, analyses=analyses, seed=seed, **settings)
-    return _warned(run_study(study, Path.cwd(), _path(out)))
+    return _results(study, Path.cwd(), out)
 
 
 def find(
@@ -105,7 +104,7 @@ def find(
     Example:
         >>> find("photos/", minutes=5, out="out").export("model")
     """
-    return _warned(run_study(search_study(data, models, pool, minutes, **settings), Path.cwd(), _path(out)))
+    return _results(search_study(data, models, pool, minutes, **settings), Path.cwd(), out)
 
 
 def check(data: object, model: object = CHECK_MODEL, *, out: str | Path | None = None, **settings: object) -> Results:
@@ -123,7 +122,7 @@ def check(data: object, model: object = CHECK_MODEL, *, out: str | Path | None =
     Example:
         >>> check("photos/").findings.query("finding == 'suspect_label'")
     """
-    return _warned(run_study(checkup(data, model, **settings), Path.cwd(), _path(out)))
+    return _results(checkup(data, model, **settings), Path.cwd(), out)
 
 
 def run(
@@ -152,7 +151,7 @@ def run(
         >>> run("study.toml", out="out", settings=["image_size=64"]).leaderboard()
     """
     spec, base = read_study(study, settings)
-    return _warned(run_study(choose(spec, models, datasets, _path(data_root)), base, _path(out)))
+    return _results(choose(spec, models, datasets, data_root), base, out)
 
 
 def extract(
@@ -197,9 +196,7 @@ def extract(
 
 def comparison(data: object, models: object, **keywords: object) -> Study:
     """The study that `compare` runs. Each keyword is a key of the study or of every dataset; None leaves it unset."""
-    valid = {*Study.model_fields, *_DATASET_KEYWORDS, "seed", "out"} - {"seeds"}
-    for key in keywords.keys() - valid - {"seeds"}:
-        raise unknown_name("keyword", key, sorted(valid))
+    check_names("keyword", keywords, sorted({*Study.model_fields, *_DATASET_KEYWORDS, "seed", "out"}))
     keywords = {key: value for key, value in keywords.items() if value is not None}
     if "seed" in keywords:
         keywords.setdefault("seeds", keywords.pop("seed"))
@@ -211,15 +208,35 @@ def comparison(data: object, models: object, **keywords: object) -> Study:
 
 
 def search_study(data: object, models: object, pool: str | None, minutes: float | None, **keywords: object) -> Study:
-    """The study that `find` runs."""
-    tables = candidate_tables(models, pool, str(keywords.get("device", "auto")), bool(keywords.get("image_size")))
-    return comparison(data, tables, search={"minutes": minutes}, **keywords)
+    """The study that `find` runs. Without models, the pool is the one that suits the device."""
+    if not isinstance(models, Mapping):
+        models = listed(models) or []
+        if pool is None and not models:
+            from replens.compute.device import pick_device
+
+            pool = "small" if pick_device(str(keywords.get("device", "auto"))).type == "cpu" else "base"
+        models = _candidates(models, pool, resized=bool(keywords.get("image_size")))
+    return comparison(data, models, search={"minutes": minutes}, **keywords)
 
 
 def checkup(data: object, model: object, **keywords: object) -> Study:
     """The study that `check` runs."""
     fixed = {"title": "Data check", "analyses": CHECK_ANALYSES, "skip_unreadable": True}
     return comparison(data, [model], **keywords | fixed)
+
+
+def _candidates(models: list[object], pool_name: str | None, resized: bool) -> list[Table]:
+    """A table for each model, each match of a pattern and each member of the pool, whose sizes yield if `resized`."""
+    tables: list[Table] = []
+    for model in models:
+        if isinstance(model, str) and "*" in model:
+            tables += [{"source": name, "optional": True} for name in expand_patterns(model)]
+        else:
+            tables.append(model if isinstance(model, dict) else {"source": model})
+    for entry in pool(pool_name) if pool_name else []:
+        tables.append({"source": entry.source, "image_size": None if resized else entry.image_size, "optional": True})
+    sources = [table.get("source") for table in tables]
+    return [table for at, table in enumerate(tables) if "optional" not in table or sources.index(table["source"]) == at]
 
 
 def _dataset_tables(data: object) -> list[Table]:
@@ -238,11 +255,8 @@ def _is_a_dataset(each: object) -> bool:
     return from_torch or isinstance(each, str | Path | Dataset | pd.DataFrame)
 
 
-def _path(path: str | Path | None) -> Path | None:
-    return None if path is None else Path(path)
-
-
-def _warned(results: Results) -> Results:
+def _results(study: Study, base: Path, out: str | Path | None) -> Results:
+    results = run_study(study, base, None if out is None else Path(out))
     for failure in results.failures:
         warnings.warn(f"{failure['what']} failed: {failure['why']}", PartialResultsWarning, stacklevel=3)
     return results

@@ -4,32 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from replens.analyses import Findings, Fit, Trial
+from replens.analyses import Findings, Trial
 from replens.analyses.findings import Failure, Standout
 from replens.core.errors import joined
 from replens.core.results import FINDING_COLUMNS, Results, results_table
 from replens.core.section import Record
-from replens.evaluation import PREDICTION_TYPES, Outputs, prediction_columns
+from replens.evaluation import prediction_table, predictions_frame
+from replens.study.files import study_text
 from replens.study.opening import OpenStudy
-from replens.study.overview import model_table, ranks_across
-from replens.study.published import beside_published
-from replens.study.writing import study_text
-
-_WHO_PREDICTED = {
-    "dataset": pa.string(),
-    "target": pa.string(),
-    "model": pa.string(),
-    "epoch": pa.int64(),
-    "run": pa.int64(),
-    "layer": pa.string(),
-    "view": pa.string(),
-    "probe": pa.string(),
-    "id": pa.string(),
-    "group": pa.string(),
-}
-_PREDICTIONS = pa.schema(_WHO_PREDICTED | PREDICTION_TYPES)
+from replens.study.overview import beside_published, model_table, ranks_across
 
 
 @dataclass(frozen=True)
@@ -72,6 +56,7 @@ def assemble(opened: OpenStudy, outcomes: list[DatasetResults]) -> Results:
         study=study_text(opened),
         findings=pd.DataFrame(flagged, columns=FINDING_COLUMNS),
         log="\n".join(f"{what} failed:\n{traceback}" for (what, _), traceback in failures.items()),
+        live=opened,
     )
 
 
@@ -103,35 +88,24 @@ def _caveat(top_scorer: str, standout: Standout) -> str:
 
 def _predictions(outcomes: list[DatasetResults]) -> pd.DataFrame:
     """Several analyses may use one probe, or score overlapping samples in one view. Each answer is written once."""
-    tables = [_PREDICTIONS.empty_table()]
+    tables = []
     written: dict[tuple[object, ...], np.ndarray] = {}
     for outcome in outcomes:
+        dataset = outcome.trial.dataset
+        groups = dataset.column(dataset.group) if dataset.group else None
         for found in outcome.findings.values():
             for fit, outputs in found.predictions:
-                who = _who_predicted(fit)
+                who = {"dataset": dataset.name, "target": fit.trial.target.name, "probe": fit.probe.name}
+                who |= {
+                    "model": fit.model.name,
+                    "epoch": fit.model.epoch,
+                    "run": fit.model.replicate,
+                    "layer": fit.layer,
+                }
                 key = (*who.values(), fit.view if isinstance(fit.view, str) else hash(tuple(fit.view)))
-                new = np.flatnonzero(~np.isin(outputs.rows, written.get(key, [])))
-                if len(new):
-                    written[key] = np.union1d(written.get(key, []), outputs.rows)
-                    tables.append(_prediction_table(fit, outputs.take(new), who))
-    return pa.concat_tables(tables).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
-
-
-def _who_predicted(fit: Fit) -> Record:
-    model = fit.model
-    who = {"dataset": fit.trial.dataset.name, "target": fit.trial.target.name, "probe": fit.probe.name}
-    return who | {"model": model.name, "epoch": model.epoch, "run": model.replicate, "layer": fit.layer}
-
-
-def _prediction_table(fit: Fit, outputs: Outputs, who: Record) -> pa.Table:
-    dataset, columns = fit.trial.dataset, prediction_columns(outputs)
-    rows = columns.pop("row").to_numpy()
-    columns |= {name: pa.repeat(value, len(rows)) for name, value in who.items()}
-    columns["id"] = pa.array(dataset.ids[rows], pa.string())
-    columns["group"] = pa.array(dataset.column(dataset.group).iloc[rows]) if dataset.group else pa.nulls(len(rows))
-    if isinstance(fit.view, str):
-        columns["view"] = pa.repeat(fit.view, len(rows))
-    else:
-        views = fit.view[np.isin(np.asarray(fit.rows), outputs.rows)]
-        columns["view"] = pa.array(np.tile(views, len(outputs.runs)))
-    return pa.table({name: columns[name] for name in _PREDICTIONS.names}).cast(_PREDICTIONS)
+                new = outputs.take(np.flatnonzero(~np.isin(outputs.rows, written.get(key, []))))
+                if len(new.rows):
+                    written[key] = np.union1d(written.get(key, new.rows), new.rows)
+                    view = fit.view if isinstance(fit.view, str) else fit.view[np.isin(np.asarray(fit.rows), new.rows)]
+                    tables.append(prediction_table(new, dataset.ids, groups, **who, view=view))
+    return predictions_frame(tables)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,15 +13,11 @@ from replens.analyses import Fit, Trial
 from replens.analyses.streamed import pending_passes
 from replens.core.errors import InputError
 from replens.evaluation import RETRIEVAL, STREAMED, fit_probe
-from replens.extraction import Need, Ranks
+from replens.extraction import Need
 from replens.extraction.pending import pending
 from replens.extraction.workers import worker_count
 from replens.models import Model
-from replens.study import pretraining
-from replens.study.opening import OpenStudy
-from replens.study.plan import Plan, announce, make_plans, with_analyses
-from replens.study.search.halving import Round
-from replens.study.search.rounds import Search
+from replens.study.plan import Plan
 
 _TRAINING_COST = 3
 """A training step costs about this many forward passes."""
@@ -39,25 +35,6 @@ class Work:
     fits: int = 0
     seconds: float = 0
     disk: int = 0
-
-
-def pending_work(opened: OpenStudy) -> list[Work]:
-    """Check the study, say how its data is read, and time a little of each kind of work."""
-    opened = replace(opened, study=with_analyses(opened.study))
-    plans = make_plans(opened)
-    announce(opened, plans)
-    timer, work = Timer(), []
-    for spec, series in opened.models:
-        passes = pretraining.remaining_images(opened.study, spec) if spec.objective else 0
-        if passes:
-            seconds = _TRAINING_COST * passes * timer.forward(plans[0].trial, series[0])
-            name = "pretraining (then each snapshot costs as its row below)"
-            work.append(Work(name, str(spec.name), passes, 0, seconds))
-    if opened.study.search:
-        return work + _search_work(plans[0].trial, timer)
-    for plan in plans:
-        work += [each for each in dataset_work(plan, timer) if each.passes or each.fits]
-    return work
 
 
 def dataset_work(plan: Plan, timer: "Timer", disk: bool = True) -> list[Work]:
@@ -84,17 +61,6 @@ def dataset_work(plan: Plan, timer: "Timer", disk: bool = True) -> list[Work]:
         for need in step.analysis.needs(step.narrowed(trial)):
             work[need.model.name].seconds += timer.measure(need)
     return list(work.values())
-
-
-def _search_work(trial: Trial, timer: "Timer") -> list[Work]:
-    """Which models will go on is not known yet, so each is taken to be as slow as their mean."""
-    seconds = float(np.mean([timer.forward(trial, model) for model in trial.networks] or 0))
-    models, seen, work = len(trial.models), 0, []
-    for each in [*Search.start(trial, Ranks()).rounds(models), Round(len(trial.split.used), 0)]:
-        passes = models * (each.images - seen)
-        work.append(Work(trial.dataset.name, f"up to {models} on {each.images:,} images", passes, 0, passes * seconds))
-        models, seen = min(models, each.survivors), each.images
-    return work
 
 
 def _identity(fit: Fit) -> tuple[object, ...]:
@@ -131,6 +97,10 @@ class Timer:
             self._timed(key, lambda: network(batch)[0].cpu(), len(batch))
         return self._seconds[key]
 
+    def pretraining(self, trial: Trial, model: Model, images: int) -> Work:
+        seconds = _TRAINING_COST * images * self.forward(trial, model) if images else 0
+        return Work("pretraining (then each snapshot costs as its row below)", model.name, images, 0, seconds)
+
     def decoding(self, trial: Trial) -> float:
         """The seconds to decode one image, shared among the workers."""
         rows = np.linspace(0, len(trial.dataset) - 1, _TIMED_IMAGES).astype(int)
@@ -140,14 +110,13 @@ class Timer:
     def probe(self, fit: Fit) -> float:
         """The seconds for all its folds and seeds, scaled from one fit to made-up features of as many columns."""
         trial, width = fit.trial, fit.model.card.width
-        rows = trial.split.folds[0].train[trial.target.known[trial.split.folds[0].train]][:_TIMED_ROWS]
         if fit.probe.kind == RETRIEVAL:
             return self.measure(fit.training_need)
-        rng = np.random.default_rng(0)
-        strata = trial.target.strata[rows]
-        features = (
-            rng.normal(size=(len(rows), width)) + rng.normal(size=(strata.max() + 1, width))[strata] / 8
-        ).astype("f")
+        train = trial.split.folds[0].train
+        rows = train[trial.target.known[train]][:_TIMED_ROWS]
+        rng, strata = np.random.default_rng(0), trial.target.strata[rows]
+        noise, means = rng.normal(size=(len(rows), width)), rng.normal(size=(strata.max() + 1, width)) / 8
+        features = (noise + means[strata]).astype(np.float32)
         arguments = fit.probe, features, trial.target, rows, None, fit.metrics[0], 0, trial.cache.device
         key = (trial.dataset, trial.target.name, fit.probe.name, width, len(rows))
         a_row = self._timed(key, lambda: fit_probe(*arguments), len(rows))

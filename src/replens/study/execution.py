@@ -15,18 +15,17 @@ from replens.core.results import Results, results_table
 from replens.extraction import Need, Ranks, fill
 from replens.study import pretraining
 from replens.study.assembly import DatasetResults, assemble
+from replens.study.estimate import Timer, Work, dataset_work
 from replens.study.opening import OpenStudy, open_study
-from replens.study.plan import Plan, announce, make_plans, refuse_seen_labels, with_analyses
-from replens.study.search.final import finalists
+from replens.study.plan import Plan, make_plans, plan_study, refuse_seen_labels
+from replens.study.search import Search
 from replens.study.trials import make_trial
 
 
-def execute(opened: OpenStudy) -> tuple[OpenStudy, Results]:
-    """The study as it was run, and its results."""
+def execute(opened: OpenStudy) -> Results:
+    """Check the study, pretrain what it asks for, and run every analysis on each dataset."""
     ranks = Ranks()
-    opened = replace(opened, study=with_analyses(opened.study))
-    plans = make_plans(opened)
-    announce(opened, plans)
+    opened, plans = plan_study(opened)
     if pretraining.pretrained_models(opened.study):
         pretraining.train(opened.study)
         opened = open_study(opened.study, opened.base)
@@ -37,9 +36,19 @@ def execute(opened: OpenStudy) -> tuple[OpenStudy, Results]:
     if not any(each.trial.checkpoints for each in outcomes):
         reasons = [f"{failure.what}: {failure.why}" for each in outcomes for failure in each.failures]
         raise ReplensError("\n  ".join(["Every model failed, so no results were written.", *reasons]))
-    if ranks.rank:
-        return opened, Results(results_table([]), pd.DataFrame(), {})
-    return opened, assemble(opened, outcomes)
+    return Results(results_table([]), pd.DataFrame(), {}) if ranks.rank else assemble(opened, outcomes)
+
+
+def pending_work(opened: OpenStudy) -> list[Work]:
+    """A dry run: check the study, and time a little of each kind of work that is not in the cache."""
+    opened, plans = plan_study(opened)
+    timer, work = Timer(), []
+    for spec, series in opened.models:
+        if spec.objective:
+            work.append(timer.pretraining(plans[0].trial, series[0], pretraining.remaining_images(opened.study, spec)))
+    for plan in plans:
+        work += Search(plan.trial, Ranks()).work(timer) if opened.study.search else dataset_work(plan, timer)
+    return [each for each in work if each.passes or each.fits]
 
 
 def _run_dataset(opened: OpenStudy, plan: Plan, ranks: Ranks) -> DatasetResults:
@@ -52,7 +61,7 @@ def _run_dataset(opened: OpenStudy, plan: Plan, ranks: Ranks) -> DatasetResults:
 
     findings = {}
     if study.search:
-        trial, findings["search"] = finalists(opened, replace(plan, trial=trial), ranks, study.search.minutes)
+        trial, findings["search"] = Search(trial, ranks).run(opened, plan, study.search.minutes)
         failures += findings["search"].failures
         trial = _extract(trial, replace(plan, trial=trial).clean_needs(), ranks, failures)
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError, describe
+from replens.core.errors import InputError, ReplensError, describe
 from replens.core.hashing import fingerprint
-from replens.core.progress import say
+from replens.core.progress import progress, say
 from replens.datasets import load_dataset
-from replens.models import Card, Model, load_models
+from replens.models import Card, DownloadError, Model, is_downloaded, load_models, pool
 from replens.study import pretraining
 from replens.study.spec import DatasetSpec, ModelSpec, SourceSpec, Study
 
@@ -61,6 +61,34 @@ def open_study(study: Study, base: Path) -> OpenStudy:
         if not model.skip:
             opened.models.append(_open_model(study, model, base, [spec.name for spec, _ in opened.models]))
     return opened
+
+
+def fetch_candidates(opened: OpenStudy) -> None:
+    """Download and check every model of a search. Those that cannot be are named and left out."""
+    sizes = {entry.source: entry.megabytes for entry in pool("large")}
+    new = [spec.source for spec, _ in opened.models if isinstance(spec.source, str) and not is_downloaded(spec.source)]
+    if new:
+        known = sum(sizes.get(source, 0) for source in new)
+        size = f", {known:,} MB or more" if known else ""
+        say(f"Not yet downloaded: {len(new)} of {len(opened.models)} models{size}:")
+        for source in new:
+            say(f"  {source}" + (f", {sizes[source]:,} MB" if source in sizes else ""))
+    with progress("Loading the models", len(opened.models), least=2) as advance:
+        for spec, series in opened.models:
+            began = time.monotonic()
+            try:
+                _ = series[-1].card
+            except (DownloadError, InputError) as error:
+                if not (spec.optional or isinstance(error, DownloadError)):
+                    raise
+                opened.left_out[str(spec.name)] = describe(error)
+                say(f"{spec.name} is left out. {describe(error)}")
+            if spec.source in new:
+                opened.started += time.monotonic() - began
+            advance(1)
+    opened.models = [(spec, series) for spec, series in opened.models if spec.name not in opened.left_out]
+    if not opened.models:
+        raise ReplensError("None of the models could be loaded. Check the connection, or give checkpoints with -m.")
 
 
 def load_plugins(study: Study, base: Path) -> Study:

@@ -1,4 +1,4 @@
-"""The sections about the study as a whole: ranks across datasets, and what each model is."""
+"""The sections about the study as a whole: ranks across datasets, a paper's values, and what each model is."""
 
 import pandas as pd
 
@@ -7,6 +7,9 @@ from replens.analyses.describe.phrases import extreme
 from replens.core.errors import joined
 from replens.core.section import Figure, Format, Record
 from replens.study.opening import OpenStudy
+from replens.study.spec import BUNDLED
+
+_PUBLISHED_KEY = ["analysis", "metric", "dataset", "target", "model", "other", "slice"]
 
 
 def ranks_across(verdicts: dict[str, Record], rows: list[Record]) -> list[Findings]:
@@ -41,6 +44,48 @@ def ranks_across(verdicts: dict[str, Record], rows: list[Record]) -> list[Findin
     return [found]
 
 
+def beside_published(opened: OpenStudy, rows: list[Record]) -> list[Findings]:
+    """One section, or none if no published value concerns this run."""
+    study = opened.study
+    if not study.published:
+        return []
+    papers = pd.read_csv(BUNDLED / f"{study.published}.csv", dtype=str, keep_default_na=False)
+    models = {spec.name for spec, series in opened.models if spec.objective or series[0].card.zoo == spec.name}
+    datasets = {dataset.name for _, dataset in opened.datasets if dataset.layout == dataset.name}
+    ours = {}
+    for row in rows:
+        if row.get("seed") is None and row["value"] is not None and row["dataset"] in datasets:
+            ours[tuple(row.get(name) or "" for name in _PUBLISHED_KEY)] = row["value"]
+
+    found = Findings("Beside the published values")
+    tables: dict[tuple[str, Format], list[Record]] = {}
+    for paper in papers.to_dict("records"):
+        key = {name: paper[name] for name in _PUBLISHED_KEY}
+        if tuple(key.values()) not in ours or not set(paper["needs"].split()) <= models:
+            continue
+        note = f"{paper['source']}; suspect: {paper['suspect']}" if paper["suspect"] else paper["source"]
+        found.add(value=float(paper["value"]), protocol=paper["analysis"], note=note, **key)
+        parts = [paper[name] for name in ("metric", "other", "slice", "target") if paper[name] not in ("", "label")]
+        line = {"dataset": paper["dataset"], "model": paper["model"], "quantity": ", ".join(parts)}
+        line.update(published=float(paper["value"]), ours=ours[tuple(key.values())], suspect=paper["suspect"])
+        tables.setdefault((paper["source"], paper["format"]), []).append(line)
+    if not found.rows:
+        return []
+    suspect = sum("suspect" in row["note"] for row in found.rows)
+    found.sentence = (
+        f"{len(found.rows):,} published values have a counterpart here; {suspect:,} of them are marked as suspect."
+    )
+    if changes := [change for change in study.changes if not change.startswith("device=")]:
+        found.notes.append(
+            f"This run changed the paper's settings ({'; '.join(changes)}), so values may differ for that reason."
+        )
+    found.figures = [
+        Figure("table", source, lines, formats={"published": style, "ours": style}, folded=len(tables) > 3)
+        for (source, style), lines in tables.items()
+    ]
+    return [found]
+
+
 def model_table(opened: OpenStudy, layers: dict[str, str]) -> Findings:
     found = Findings("Models", "Each model ran with its own preprocessing, which study.toml records in full.")
     recorded = opened.study.provenance.get("models", {})
@@ -48,18 +93,17 @@ def model_table(opened: OpenStudy, layers: dict[str, str]) -> Findings:
     for spec, series in opened.models:
         card, layer = series[-1].card, layers.get(str(spec.name), "")
         name, _, pooling = card.resolve(layer).partition(":")
-        lines.append(
-            {
-                "model": spec.name,
-                "architecture": card.architecture,
-                "input": card.image_size or None,
-                "preprocessing": card.preprocessing_source,
-                "layer": name or card.layer,
-                "pooling": pooling or card.pooling,
-                "width": None if layer else card.width,
-                "weights": card.weights_hash[:12],
-            }
-        )
+        line = {
+            "model": spec.name,
+            "architecture": card.architecture,
+            "input": card.image_size or None,
+            "preprocessing": card.preprocessing_source,
+            "layer": name or card.layer,
+            "pooling": pooling or card.pooling,
+            "width": None if layer else card.width,
+            "weights": card.weights_hash[:12],
+        }
+        lines.append(line)
         if card.mapping:
             found.notes.append(f"{spec.name}: {card.mapping}")
         if recorded.get(spec.name, {}).get("weights_hash", card.weights_hash) != card.weights_hash:

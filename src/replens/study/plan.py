@@ -9,7 +9,7 @@ import pandas as pd
 from replens.analyses import Analysis, Fit, Trial
 from replens.analyses.data_check import reading, seen_in_pretraining
 from replens.core import registry
-from replens.core.errors import InputError, UnreadableImageError, listing, unknown_name
+from replens.core.errors import InputError, UnreadableImageError, check_names, listing, within
 from replens.core.progress import say
 from replens.evaluation import ProbeSpec
 from replens.extraction import Need
@@ -60,7 +60,18 @@ class Plan:
         return [need for step in steps for need in step.needs(self.trial) if not need.inputs.views]
 
 
-def with_analyses(study: Study) -> Study:
+def plan_study(opened: OpenStudy) -> tuple[OpenStudy, list[Plan]]:
+    """The study with its analyses filled in, and its plans. Says how the data and the weights were read."""
+    opened = replace(opened, study=_with_analyses(opened.study))
+    plans = make_plans(opened)
+    for plan in plans:
+        _say_how_read(plan.trial)
+    for spec, series in opened.models:
+        say_how_loaded(str(spec.name), series[-1].card)
+    return opened, plans
+
+
+def _with_analyses(study: Study) -> Study:
     """The study with `default` or `all` spelt out, the data check added, and every option checked and filled in."""
     named = {name: spec for name, spec in study.analyses.items() if name not in ("default", "all")}
     specs = {}
@@ -103,23 +114,19 @@ def make_plans(opened: OpenStudy) -> list[Plan]:
     return plans
 
 
-def announce(opened: OpenStudy, plans: list[Plan]) -> None:
-    """Say how the data and the weights were read."""
-    for plan in plans:
-        say(f"{plan.trial.dataset.name}, as read:")
-        for what, how in reading(plan.trial).items():
-            say(f"  {what:<8} {how}")
-        dataset = plan.trial.dataset
-        for reason, names in (
-            ("listed but not found", dataset.missing),
-            ("of a kind that is not read", dataset.unread),
-        ):
-            if names:
-                say(f"  left out {len(names):,} {reason}: {listing(names, 3)}")
-        for note in dataset.notes:
-            say(f"  {note}")
-    for spec, series in opened.models:
-        say_how_loaded(str(spec.name), series[-1].card)
+def _say_how_read(trial: Trial) -> None:
+    dataset = trial.dataset
+    say(f"{dataset.name}, as read:")
+    for what, how in reading(trial).items():
+        say(f"  {what:<8} {how}")
+    for reason, names in {
+        "listed but not found": dataset.missing,
+        "of a kind that is not read": dataset.unread,
+    }.items():
+        if names:
+            say(f"  left out {len(names):,} {reason}: {listing(names, 3)}")
+    for note in dataset.notes:
+        say(f"  {note}")
 
 
 def refuse_seen_labels(trial: Trial) -> None:
@@ -136,8 +143,8 @@ def refuse_seen_labels(trial: Trial) -> None:
 def _steps(opened: OpenStudy, data: DatasetSpec) -> list[Step]:
     study = opened.study
     models, datasets = [spec for spec, _ in opened.models], [spec for spec, _ in opened.datasets]
-    for name in data.analyses.keys() - study.analyses.keys():
-        raise InputError(f"In the dataset {data.name}: {unknown_name('analysis', name, study.analyses)}")
+    with within(f"the dataset {data.name}"):
+        check_names("analysis", data.analyses, study.analyses)
     steps = []
     for name, spec in study.analyses.items():
         if spec.datasets is not None and data.name not in _named(spec.datasets, datasets, study.datasets, "dataset"):
@@ -156,19 +163,15 @@ def _steps(opened: OpenStudy, data: DatasetSpec) -> list[Step]:
 def _analysis(name: str, spec: AnalysisSpec, overrides: Table) -> Analysis:
     kind: type[Analysis] = registry.analyses[spec.kind]
     options = (spec.model_extra or {}) | overrides
-    for key in options.keys() - kind.model_fields.keys():
-        error = unknown_name("key", key, [*kind.model_fields, *AnalysisSpec.model_fields])
-        raise InputError(f"In the analysis {name!r}: {error}")
+    with within(f"the analysis {name!r}"):
+        check_names("key", options, [*kind.model_fields, *AnalysisSpec.model_fields])
     return kind.parse(options, f"the analysis {name!r}")
 
 
 def _named(wanted: list[str], opened: Sequence[SourceSpec], declared: Sequence[SourceSpec], kind: str) -> list[str]:
     """The final names of those wanted. One that the study holds but skips is passed over."""
     names = final_names(opened)
-    known = [*names, *(spec.known_as for spec in declared if spec.skip)]
-    for name in wanted:
-        if name not in known:
-            raise unknown_name(f"{kind} of this study", name, known)
+    check_names(f"{kind} of this study", wanted, [*names, *(spec.known_as for spec in declared if spec.skip)])
     return list(dict.fromkeys(names[name] for name in wanted if name in names))
 
 

@@ -4,7 +4,7 @@ import inspect
 from dataclasses import replace
 from pathlib import Path
 
-from replens.core.errors import InputError, unknown_name
+from replens.core.errors import InputError, check_names, within
 from replens.datasets import load_dataset
 from replens.models import Model, load_models
 from replens.study.spec import ModelSpec, Pretraining, Study
@@ -16,9 +16,8 @@ def settle(study: Study, base: Path, out: Path | None) -> Study:
     if study.pretraining is None or not pretrained_models(study):
         return study
     valid = set(inspect.signature(pretrain).parameters) - {"objective", "out", "seed", "device"}
-    for key in study.pretraining.model_extra or {}:
-        if key not in valid:
-            raise InputError(f"In [pretraining]: {unknown_name('key', key, [*valid, 'seeds', 'folder'])}")
+    with within("[pretraining]"):
+        check_names("key", study.pretraining.model_extra or {}, [*valid, "seeds", "folder"])
     if study.pretraining.folder:
         folder = base / study.pretraining.folder.expanduser()
     elif out:

@@ -1,5 +1,6 @@
 """The one path that every comparison takes: open, reuse or compute, and publish."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from replens.core import registry
@@ -9,10 +10,9 @@ from replens.core.progress import say
 from replens.core.ranks import launch
 from replens.core.results import Results
 from replens.study import pretraining
-from replens.study.opening import OpenStudy, load_plugins, open_study
-from replens.study.search.candidates import fetched
+from replens.study.files import NEEDED_AGAIN, library_versions, plain
+from replens.study.opening import OpenStudy, fetch_candidates, load_plugins, open_study
 from replens.study.spec import Study
-from replens.study.writing import NEEDED_AGAIN, library_versions, plain
 
 
 def run_study(study: Study, base: Path, out: Path | None, *, share_out: bool = False) -> Results:
@@ -25,22 +25,22 @@ def run_study(study: Study, base: Path, out: Path | None, *, share_out: bool = F
     stored = stamp_of(out) if out and stamp["settings"] else {}
     if out and stored.get("settings") == stamp["settings"] and stored.get("inputs") == opened.key():
         say(f"Nothing has changed since the results in {out} were computed.")
-        return _with_live(Results.load(out), opened)
+        return replace(Results.load(out), live=opened)
 
     # These import torch, which a run that only reuses its results can do without.
     from replens.report import write_report
     from replens.study.execution import execute
 
-    opened, results = execute(opened)
+    results = execute(opened)
     if out and results.study:
         out = free_folder(out, stamp["data"]) if share_out else out  # another run may have taken it meanwhile
-        if not results.failures:
+        if stamp["settings"] and not results.failures:
             stamp["inputs"] = opened.key()
         results.folder = out
         with publishing(out, stamp) as scratch:
             results.write(scratch)
             write_report(results, scratch)
-    return _with_live(results, opened)
+    return results
 
 
 def prepare(study: Study, base: Path, out: Path | None, share_out: bool = False) -> tuple[OpenStudy, Path | None]:
@@ -51,12 +51,9 @@ def prepare(study: Study, base: Path, out: Path | None, share_out: bool = False)
         check_writable(out)
     study = pretraining.settle(load_plugins(study, base), base, out)
     opened = open_study(study, base)
-    return fetched(opened) if study.search else opened, out
-
-
-def _with_live(results: Results, opened: OpenStudy) -> Results:
-    results.live = opened
-    return results
+    if study.search:
+        fetch_candidates(opened)
+    return opened, out
 
 
 def _data_key(study: Study, base: Path) -> str:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from replens.core import registry
-from replens.core.errors import listing, unknown_name
+from replens.core.errors import check_names, listing
 from replens.core.names import split_name
 from replens.core.options import Options
 from replens.models.spec import LARGEST_IMAGE
@@ -81,8 +81,8 @@ class ModelSpec(SourceSpec):
     def _has_one_origin(self) -> "ModelSpec":
         if (self.source is not None) + (self.objective is not None) + self.needed_again != 1:
             raise ValueError("A model needs either a source or an objective to pretrain with.")
-        if self.objective is not None and self.objective not in registry.objectives:
-            registry.objectives.entry(self.objective)
+        if self.objective is not None:
+            check_names("objective", [self.objective], registry.objectives.names())
         return self
 
     @property
@@ -207,8 +207,8 @@ class Study(Options):
     @field_validator("published")
     @classmethod
     def _is_a_paper(cls, name: str | None) -> str | None:
-        if name is not None and name not in (papers := [path.stem for path in BUNDLED.glob("*.csv")]):
-            raise unknown_name("paper", name, papers)
+        if name is not None:
+            check_names("paper", [name], [path.stem for path in BUNDLED.glob("*.csv")])
         return name
 
     @field_validator("seeds")

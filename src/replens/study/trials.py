@@ -9,7 +9,7 @@ from replens.analyses import Trial
 from replens.compute.device import pick_device
 from replens.core import registry
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError, listing, unknown_name
+from replens.core.errors import InputError, check_names, listing, within
 from replens.evaluation import ProbeSpec, Split, Target, choose_metric, get_metric, make_split, read_target
 from replens.extraction import FeatureCache, survey
 from replens.measures.copies import Copies, exact_copies, find_copies
@@ -56,7 +56,7 @@ def make_trial(
         copies = _without_mirror_images(copies, target)
     copy_codes = copies.groups(len(dataset))
 
-    try:
+    with within(dataset.name):
         split = make_split(
             target if target.known.any() else None,
             keys=pixels,
@@ -72,8 +72,6 @@ def make_trial(
             holdout=spec.holdout,
             seed=study.seeds[0],
         )
-    except InputError as error:
-        raise InputError(f"In {dataset.name}: {error}") from None
 
     checkpoints = [model for _, series in opened.models for model in series]
     layers = {str(model.name): model.layer for model, _ in opened.models if model.layer}
@@ -112,20 +110,15 @@ def _target(spec: DatasetSpec, dataset: Dataset) -> Target:
     if not asked and len(columns.dropna().drop_duplicates()) < 2:
         nothing = np.full(len(dataset), -1)
         return Target(registry.tasks["classify"]("classify"), "label", nothing, nothing >= 0)
-    try:
+    with within(dataset.name):
         target = read_target(columns, spec.task, " and ".join(dataset.label_columns))
-    except InputError as error:
-        raise InputError(f"In {dataset.name}: {error}") from None
     return replace(target, name="label")
 
 
 def _sides(spec: DatasetSpec, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Masks of the images to train and to test on. Splits that the study does not name follow the dataset's own."""
     splits = dataset.table["split"]
-    present = list(splits.dropna().unique())
-    for name in (*(spec.train or ()), *(spec.test or ())):
-        if name not in present:
-            raise unknown_name(f"split of {dataset.name}", name, present)
+    check_names(f"split of {dataset.name}", [*(spec.train or ()), *(spec.test or ())], splits.dropna().unique())
     usual_train, usual_test = dataset.sides()
     test = list(usual_test) if spec.test is None else spec.test
     if spec.holdout:

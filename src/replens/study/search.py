@@ -1,7 +1,7 @@
-"""Running a search's rounds on a dataset, within a time if one is given."""
+"""The search of `find`: many candidates are tried on growing samples, and a few finalists on all the images."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,18 +13,12 @@ from replens.core.errors import InputError, ReplensError
 from replens.core.progress import say
 from replens.extraction import FeatureCache, Need, Ranks, fill
 from replens.models import Model
-from replens.study.search.halving import (
-    MOST_FINALISTS,
-    Round,
-    Standing,
-    best_layer,
-    quick_metric,
-    quick_score,
-    sampling_order,
-    schedule,
-    survivors,
-)
-from replens.study.trials import Selection
+from replens.study import halving
+from replens.study.estimate import Timer, Work, dataset_work
+from replens.study.halving import FEWEST_FINALISTS, MOST_FINALISTS, Round, Standing
+from replens.study.opening import OpenStudy
+from replens.study.plan import Plan
+from replens.study.trials import Selection, make_trial
 
 _MOST_OF_UNSPLIT_DATA = 0.3
 """The share of the images that may choose the finalists, and so be lost to the test."""
@@ -32,35 +26,50 @@ _MOST_OF_THE_TIME = 0.4
 _FEWEST_IMAGES = 40
 _TIMED_IMAGES = 16
 _BFLOAT16_SPEED_UP = 1.5
+_REPORT_SECONDS = 2
+_OVERRUN = 1.1
+"""Estimates err high, and a finalist is a large step, so a plan may run this much over."""
+_FEWEST_TEST_IMAGES = 60
 
 
-@dataclass
 class Search:
     """The state of one search. `order` holds the rows that its samples begin."""
 
-    trial: Trial
-    ranks: Ranks
-    found: Findings
-    order: np.ndarray
-    passes: int = 0
-
-    @classmethod
-    def start(cls, trial: Trial, ranks: Ranks) -> "Search":
+    def __init__(self, trial: Trial, ranks: Ranks) -> None:
         if obstacle := trial.lacks(labels=True):
             raise InputError(f"A search cannot run on {trial.dataset.name}: {obstacle}.")
+        self.trial, self.ranks, self.found, self.passes = trial, ranks, Findings(""), 0
         split = trial.split
-        rows = split.used if split.cross_validated else split.folds[0].train
+        rows = _by_content(trial, split.used if split.cross_validated else split.folds[0].train)
         share = _MOST_OF_UNSPLIT_DATA if split.cross_validated else 1
-        order = sampling_order(trial.target, split.groups, by_content(trial, rows), share, trial.seeds[0])
-        return cls(trial, ranks, Findings(""), order)
+        self.order = halving.sampling_order(trial.target, split.groups, rows, share, trial.seeds[0])
 
-    def rounds(self, candidates: int, scale: float = 1.0) -> list[Round]:
-        target = self.trial.target
-        return schedule(candidates, len(self.order), len(target.names) if target.task.has_classes else 0, scale)
+    def run(self, opened: OpenStudy, plan: Plan, minutes: float | None) -> tuple[Trial, Findings]:
+        """The finalists' trial, and the search's section. A time limit may leave fewer finalists and images."""
+        if minutes and self.ranks.size > 1:
+            raise InputError("--minutes needs one process, since ranks would not agree on the time. Leave it out.")
+        deadline = opened.started + 60 * minutes if minutes else None
+        final = self._final(opened, plan, self._select(deadline), deadline)
+        return final, self._findings(final, opened.left_out)
 
-    def run(self, deadline: float | None) -> Selection:
+    def work(self, timer: Timer) -> list[Work]:
+        """Which models will go on is not known yet, so each is taken to be as slow as their mean."""
+        trial, work = self.trial, []
+        seconds = float(np.mean([timer.forward(trial, model) for model in trial.networks] or 0))
+        rounds = [*self._rounds(len(trial.models)), Round(len(trial.split.used), 0)]
+        for each, (models, passes) in zip(rounds, halving.workload(len(trial.models), rounds), strict=True):
+            work.append(
+                Work(trial.dataset.name, f"up to {models} on {each.images:,} images", passes, 0, passes * seconds)
+            )
+        return work
+
+    def _rounds(self, candidates: int, scale: float = 1.0) -> list[Round]:
+        classes = len(self.trial.target.names) if self.trial.target.task.has_classes else 0
+        return halving.schedule(candidates, len(self.order), classes, scale)
+
+    def _select(self, deadline: float | None) -> Selection:
         """The finalists with their layers, and the images that chose them."""
-        models, rounds = self.trial.models, self.rounds(len(self.trial.models))
+        models, rounds = self.trial.models, self._rounds(len(self.trial.models))
         if deadline is not None:
             models, rounds = self._within(_MOST_OF_THE_TIME * (deadline - time.monotonic()))
         cache = self._cache_for(len(models), rounds)
@@ -69,7 +78,7 @@ class Search:
             rows = np.sort(self.order[: this_round.images])
             say(f"Round {number} of {len(rounds)}: {len(models)} models on {len(rows):,} images.")
             standings = self._standings(cache, models, rows)
-            going_on = survivors(standings, this_round, last=number == len(rounds))
+            going_on = halving.survivors(standings, this_round, last=number == len(rounds))
             if not going_on:
                 raise ReplensError("\n  ".join(["No model could be scored.", *self.found.notes]))
             self._record(number, len(rows), standings, going_on)
@@ -79,7 +88,29 @@ class Search:
         layers = {name: standings[name].layer for name in going_on}
         return Selection(layers, chose=np.isin(np.arange(len(self.trial.dataset)), rows))
 
-    def findings(self, final: Trial, left_out: dict[str, str]) -> Findings:
+    def _final(self, opened: OpenStudy, plan: Plan, chosen: Selection, deadline: float | None) -> Trial:
+        """Finalists are dropped, and then images, until the rest of the study fits the time."""
+        selection, timer, share = chosen, Timer(), 1.0
+        while True:
+            trial = make_trial(opened, plan.spec, self.trial.dataset, True, selection)
+            if deadline is None:
+                return trial
+            steps = [step for step in plan.steps if not step.obstacle(trial)]
+            needed = sum(each.seconds for each in dataset_work(Plan(plan.spec, trial, steps), timer, disk=False))
+            left = deadline - time.monotonic() - _REPORT_SECONDS
+            if needed <= _OVERRUN * left:
+                return trial
+            if len(selection.layers) > FEWEST_FINALISTS:
+                *kept, (dropped, _) = selection.layers.items()
+                self.found.notes.append(f"There was no time for {dropped} in the final.")
+                selection = replace(selection, layers=dict(kept))
+            elif len(trial.split.test) > _FEWEST_TEST_IMAGES and share > 1 / len(trial.dataset):
+                share *= float(np.clip(left / needed, 0.5, 0.9))
+                selection = replace(selection, affordable=_affordable(self.trial, chosen, share))
+            else:
+                return trial
+
+    def _findings(self, final: Trial, left_out: dict[str, str]) -> Findings:
         """The search's section, once `final` has said how many images the finalists get."""
         found, images = self.found, len(self.trial.split.used)
         found.add("candidates", len(self.trial.models))
@@ -91,7 +122,7 @@ class Search:
             found.notes.append(
                 f"To keep to the time, the finalists saw {len(final.split.used):,} of {images:,} images."
             )
-        metric = quick_metric(self.trial.target, self.trial.metric)
+        metric = halving.quick_metric(self.trial.target, self.trial.metric)
         return found.described(describe(Evidence(found.rows, found.details, metric)))
 
     def _standings(self, cache: FeatureCache, models: list[Model], rows: np.ndarray) -> dict[str, Standing]:
@@ -106,11 +137,11 @@ class Search:
             scores = {}
             for need in own:
                 arguments = cache.read(need), trial.target, rows, trial.split.groups, trial.metric, cache.device
-                score = self.found.attempt(model.name, quick_score, *arguments)
+                score = self.found.attempt(model.name, halving.quick_score, *arguments)
                 if not isinstance(score, Missing):
                     scores[need.layer] = score
             if scores:
-                standings[model.name] = best_layer(scores)
+                standings[model.name] = halving.best_layer(scores)
         return standings
 
     def _needs(self, model: Model, rows: np.ndarray) -> list[Need]:
@@ -120,7 +151,7 @@ class Search:
 
     def _record(self, number: int, images: int, standings: dict[str, Standing], going_on: list[str]) -> None:
         leader = going_on[0]
-        name = f"search_{quick_metric(self.trial.target, self.trial.metric).name}"
+        name = f"search_{halving.quick_metric(self.trial.target, self.trial.metric).name}"
         for model, each in standings.items():
             columns = {"target": "label", "layer": each.layer, "protocol": f"round {number}", "n": images}
             self.found.add(name, each.score, model, note="" if model in going_on else "dropped", **columns)
@@ -137,7 +168,7 @@ class Search:
         costs = {model: 1 / (trial.cache.speed(model) or np.inf) for model in trial.models}
         models, scale = sorted(costs, key=costs.__getitem__), 1.0
         while True:
-            rounds = self.rounds(len(models), scale)
+            rounds = self._rounds(len(models), scale)
             if _passes(len(models), rounds) * np.mean([costs[model] for model in models]) <= seconds:
                 break
             if rounds[0].images > max(_FEWEST_IMAGES, 2 * len(trial.target.names)):
@@ -158,14 +189,21 @@ class Search:
         return replace(cache, precision="bfloat16") if suits and saved > MOST_FINALISTS * rounds[-1].images else cache
 
 
-def by_content(trial: Trial, rows: np.ndarray) -> np.ndarray:
+def _affordable(trial: Trial, chosen: Selection, share: float) -> np.ndarray:
+    """The search's own images, and a share of the others on each side. A larger share holds every smaller one."""
+    split, mask = trial.split, chosen.chose.copy()
+    for rows in [split.used] if split.cross_validated else [split.folds[0].train, split.test]:
+        rows = _by_content(trial, rows[~np.isin(split.groups[rows], split.groups[chosen.chose])])
+        if len(rows):
+            order = halving.nested_order(trial.target, split.groups, rows, trial.seeds[0])
+            mask[halving.beginning(order, split.groups, max(_FEWEST_TEST_IMAGES, round(share * len(rows))))] = True
+    return mask
+
+
+def _by_content(trial: Trial, rows: np.ndarray) -> np.ndarray:
     """So that no file's name or place decides a sample."""
     return rows[np.argsort(trial.pixels[rows], kind="stable")]
 
 
 def _passes(candidates: int, rounds: list[Round]) -> int:
-    passes, seen = 0, 0
-    for each in rounds:
-        passes += candidates * (each.images - seen)
-        candidates, seen = min(candidates, each.survivors), each.images
-    return passes
+    return sum(passes for _, passes in halving.workload(candidates, rounds))

@@ -9,22 +9,10 @@ import pandas as pd
 import torch
 
 from replens.core.features import Rows
-from replens.evaluation import (
-    RETRIEVAL,
-    Answers,
-    Fold,
-    Metric,
-    Outputs,
-    ProbeSpec,
-    Run,
-    Score,
-    Split,
-    Target,
-    evaluate,
-    get_metric,
-)
+from replens.evaluation import RETRIEVAL, Answers, Fold, Outputs, ProbeSpec, Run, Split, Target, evaluate
+from replens.evaluation.metric import Metric, get_metric
 from replens.probes.ridge import RidgeProbe
-from replens.stats import ALPHA, Design
+from replens.stats import ALPHA, Design, Score
 
 FEWEST_FINALISTS, MOST_FINALISTS = 3, 5
 _SAMPLE_SIZES = (250, 750, 2250)
@@ -57,6 +45,15 @@ def schedule(candidates: int, most_images: int, classes: int = 0, scale: float =
         candidates = min(candidates, max(MOST_FINALISTS + 1, ceil(candidates / 3)))
         rounds.append(Round(size, candidates))
     return [*rounds, Round(sizes[-1], MOST_FINALISTS)]
+
+
+def workload(candidates: int, rounds: list[Round]) -> list[tuple[int, int]]:
+    """For each round, the most models that take part, and the forward passes that it adds."""
+    loads, seen = [], 0
+    for each in rounds:
+        loads.append((candidates, candidates * (each.images - seen)))
+        candidates, seen = min(candidates, each.survivors), each.images
+    return loads
 
 
 def nested_order(target: Target, groups: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:
@@ -96,7 +93,9 @@ def quick_score(
     """
     if RETRIEVAL in target.task.probes:
         among_themselves = Split([Fold(rows, rows)], groups)
-        return metric.score(evaluate(ProbeSpec.parse(RETRIEVAL), features, target, among_themselves, metric))
+        return metric.score(
+            evaluate(ProbeSpec.parse(RETRIEVAL), features, target, among_themselves, metric, device=device)
+        )
     truth = target.values[rows]
     numbers = np.eye(len(target.names), dtype=np.float32)[truth] if target.task.has_classes else truth
     held_out = RidgeProbe(device=device).fit(features, numbers, groups[rows]).held_out_
