@@ -9,8 +9,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import torch
 
 from benchmarks.harness import SHARED, Row, benchmark, race, timed
+from replens.models import Preprocessing
 
 PHOTOS = SHARED / "photos"
 
@@ -39,7 +41,6 @@ def extracted(model, folder, device="cpu", precision="float32"):
 
 def loader_features(network, transform, folder, workers, device="cpu", batch=64, dtype=None):
     """The plain loop."""
-    import torch
     from torchvision.datasets import ImageFolder
 
     device = torch.device(device)
@@ -55,19 +56,19 @@ def error_of(features, expected):
     )
 
 
+class Free(torch.nn.Module):
+    """A model that costs nothing: it returns 48 of its input's values."""
+
+    def forward(self, images):
+        return images[:, :, ::56, ::56].flatten(1)
+
+
 @benchmark
 def feeding(counts=(400, 4_000), device="cpu"):
-    """The model costs nothing: it returns 48 of its input's values."""
     import joblib
     import timm
-    import torch
 
     import replens
-    from replens.models import Preprocessing
-
-    class Free(torch.nn.Module):
-        def forward(self, images):
-            return images[:, :, ::56, ::56].flatten(1)
 
     model = replens.load_model(Free(), preprocess=Preprocessing())
     transform, cores = timm.data.create_transform(224), joblib.cpu_count()
@@ -84,6 +85,28 @@ def feeding(counts=(400, 4_000), device="cpu"):
             "1.5x",
             error_of(features, expected),
         )
+
+
+@benchmark
+def feeding_corruptions(count=400, device="cpu"):
+    """The most that the cores can offer a GPU: 15 of the 75 conditions for each photo, to a free model."""
+    import joblib
+
+    import replens
+    from replens import views
+    from replens.compute.device import pick_device
+    from replens.extraction import FeatureCache, Inputs, Need, fill
+
+    conditions = [views.get_view(f"{name}:{level}") for name in views.corruptions() for level in views.SEVERITIES]
+    with tempfile.TemporaryDirectory() as name:
+        data = replens.load_dataset(many_photos(Path(name), count))
+        rows = np.repeat(np.arange(count), 15)
+        inputs = Inputs(data, rows, tuple(conditions), np.arange(len(rows)) % len(conditions))
+        needs = [Need(replens.load_model(Free(), preprocess=Preprocessing()), "", inputs)]
+        seconds, outcome = timed(lambda: cold(lambda: fill(FeatureCache(pick_device(device)), data, needs)), 2)
+    rate = len(rows) / seconds
+    each = f"{rate / joblib.cpu_count():,.0f} a core"
+    yield Row("Feeding corruptions alone", f"{rate:,.0f} images/s", "", each, "", f"{len(outcome.failed)} failed")
 
 
 @benchmark

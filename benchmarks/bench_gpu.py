@@ -1,22 +1,22 @@
-"""Extraction on a GPU. To try the code without one: `list(gpu("cpu", images=20, size=32))`."""
+"""Extraction on a GPU. A slow test runs it small on the stand-in for one."""
 
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.bench_extraction import cold, extracted, feeding, loader_features, many_photos
-from benchmarks.harness import SHARED, Row, benchmark, timed
+from benchmarks.harness import Row, benchmark, timed
 
 ARCHITECTURES = ("resnet50", "vit_base_patch16_224", "convnext_tiny", "vit_small_patch16_224", "resnet101")
 """Speed does not depend on the weights, so none are downloaded."""
-PRETRAINED = ("resnet18.tv_in1k", "resnet50.tv_in1k", "vit_small_patch16_224.dino", "convnext_tiny.fb_in22k")
 _PEER_BATCH = 256
 
 
 @benchmark
-def gpu(device="cuda", images=16_000, size=224, architectures=ARCHITECTURES, pretrained=PRETRAINED):
+def gpu(device="cuda", images=16_000, size=224, architectures=ARCHITECTURES):
     import torch
 
     import replens
@@ -35,8 +35,11 @@ def gpu(device="cuda", images=16_000, size=224, architectures=ARCHITECTURES, pre
         data = replens.load_dataset(folder)
         yield all_at_once(models, data, device)
         yield corruptions(models[0], data, device)
+    with tempfile.TemporaryDirectory() as name:
+        data = replens.load_dataset(many_photos(Path(name), images // 4))
+        for side in sorted({32, size}):
+            yield pretraining(data, side, device)
     yield from feeding([images // 2], device.type)
-    yield from precision(device.type, precisions, pretrained)
 
 
 def rate(count, seconds):
@@ -109,30 +112,25 @@ def corruptions(model, data, device):
     conditions = [views.get_view(f"{name}:{level}", size) for name in views.corruptions() for level in views.SEVERITIES]
     rows = np.arange(len(data)) // 5
     inputs = Inputs(data, rows, tuple(conditions), np.arange(len(rows)) % len(conditions))
-    return share_of_models_alone("ImageNet-C's corruptions through one model", [model], inputs, device, "")
+    return share_of_models_alone("ImageNet-C's corruptions through one model", [model], inputs, device, "80%")
 
 
-@benchmark
-def precision(device="cpu", precisions=("float32", "bfloat16"), names=PRETRAINED):
-    """How far each lower precision moves the leaderboard's scores, over several models and datasets."""
-    import replens
+def pretraining(data, size, device):
+    """An epoch as users run it, against as many steps on one batch that is already on the device."""
+    from replens.core.runs import Run
+    from replens.training import pretrain
+    from replens.training.batches import Batches
 
-    cifar = replens.load_dataset(SHARED / "cifar10")
-    rows = np.random.default_rng(0).permutation(len(cifar))[:4_000]
-    sample = [cifar.images.open(row) for row in rows], list(cifar.table["label"].to_numpy(object)[rows])
-    scores = {each: [] for each in precisions}
-    for data, size in ((SHARED / "photos", 128), (SHARED / "grocery", 96), (sample, 48)):
-        for each in precisions:
-            settings = {"image_size": size, "device": device, "precision": each}
-            results = replens.compare(data, names, analyses={"transfer": {"probes": ["linear"]}}, **settings)
-            scores[each] += list(100 * results.leaderboard()["linear"].sort_index())
-    for each in precisions[1:]:
-        moved = np.subtract(scores[each], scores["float32"])
-        yield Row(
-            f"Linear accuracy in {each} on the {device}, {len(names)} models on 3 datasets",
-            f"{np.mean(scores[each]):.2f}%",
-            f"float32, {np.mean(scores['float32']):.2f}%",
-            f"{np.abs(moved).mean():.2f} points apart on average",
-            "under 0.2 to be a default",
-            f"at most {np.abs(moved).max():.2f}",
-        )
+    def seconds():
+        with tempfile.TemporaryDirectory() as out:
+            log = Run.read(pretrain("simclr", data, out, epochs=2, image_size=size, device=device, snapshots=[])).log
+        return log[2]["seconds"] - log[1]["seconds"]
+
+    def one_batch(batches, epoch, whole=False):
+        return [next(fed(batches, epoch))] * batches.steps
+
+    ours, fed = seconds(), Batches.epoch
+    with patch.object(Batches, "epoch", one_batch):
+        alone = seconds()
+    figures = rate(len(data), ours), f"without feeding, {rate(len(data), alone)}", f"{alone / ours:.0%}"
+    return Row(f"SimCLR, ResNet-18 at {size} px", *figures, "80%")

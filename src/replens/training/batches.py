@@ -87,13 +87,14 @@ class Batches:
 
         def fill(part: slice) -> None:
             images = [self.images[index] for index in indices[part].tolist()]
-            with self._turn:
-                for view, target in enumerate(out.numpy()[:, part]):
-                    crops = np.empty(target.shape, np.uint8) if self.on_host else target
+            for view, target in enumerate(out.numpy()[:, part]):
+                crops = np.empty(target.shape, np.uint8) if self.on_host else target
+                with self._turn:
                     crop(images, crop_draws[view][part], self.settings.min_crop, crops)
                     if self.on_host:
                         distortions[view].take(part).apply(crops)
-                        cv2.LUT(crops.reshape(-1, side, 3), _NORMALISED, target.reshape(-1, side, 3))
+                if self.on_host:
+                    cv2.LUT(crops.reshape(-1, side, 3), _NORMALISED, target.reshape(-1, side, 3))
 
         tasks = [self.pool.submit(fill, part) for part in spans(len(indices), max(1, _PIXELS_PER_TASK // side**2))]
 
