@@ -164,6 +164,7 @@ def simulated_gpu(free_bytes=8 << 30):
             stack.enter_context(patch.object(torch.cuda, name, lambda *args, answer=answer, **kwargs: answer))
         stack.enter_context(patch.multiple(torch.cuda, Event=_Event, Stream=_Event))
         stack.enter_context(patch.object(Tensor, "record_stream", lambda tensor, stream: None))
+        stack.enter_context(patch.object(torch.accelerator, "is_available", lambda: False))
         stack.enter_context(patch.object(torch, "Generator", Generator))
         stack.enter_context(patch.object(threading.Thread, "run", run_on_gpu))
         stack.enter_context(

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from replens.extraction.forward import Forward
 from replens.extraction.inputs import Need
 from replens.extraction.pending import Job, Pending, pending
 from replens.extraction.ranks import Ranks
-from replens.extraction.workers import run_chunks, worker_count
+from replens.extraction.workers import chunk_edges, run_chunks, worker_count
 from replens.store.shards import ShardStore
 
 _FLUSH_SECONDS = 10
@@ -128,7 +128,6 @@ class _Pass:
     def __init__(self, cache: FeatureCache, work: Pending, jobs: list[Job], outcome: Outcome, skip: bool) -> None:
         self.cache, self.dataset, self.views, self.jobs = cache, work.dataset, work.views, jobs
         self.outcome, self.skip_unreadable = outcome, skip
-        self.workers = worker_count(cache.device)
         self.forwards: dict[int, Forward] = {}
         self.shards: dict[tuple[int, int, bool], ShardStore] = {}
         self.survey_stores = surveying.survey_stores()
@@ -152,7 +151,7 @@ class _Pass:
                     self._fail(number, error)
         self._compute(cells[np.lexsort((cells["view"], cells["row"]))])
         for number, forward in self.forwards.items():
-            model, speed = self.jobs[number].model, forward.speed(self.workers)
+            model, speed = self.jobs[number].model, forward.speed(worker_count(self.cache.device))
             if speed and model.resolve("") in self.jobs[number].taps:
                 self.cache.remember_speed(model, speed)
         self.forwards.clear()
@@ -176,14 +175,11 @@ class _Pass:
             ShardStore(folder).compact()
 
     def _chunks(self, cells: np.ndarray, starts: np.ndarray) -> Iterator[np.ndarray]:
-        """Runs of one batch of inputs. On a CPU they shrink towards the end, so that the workers finish together."""
+        """Runs of one batch of inputs, without the models that have failed so far."""
         largest = max((forward.chunk_size for forward in self.forwards.values()), default=_SURVEY_CHUNK)
-        smallest = max(1, largest // 4) if self.cache.device.type == "cpu" else largest
-        edges, at = np.r_[starts, len(cells)], 0
-        while at < len(starts):
-            size = min(largest, max(smallest, (len(starts) - at) // (2 * self.workers)))
-            chunk = cells[edges[at] : edges[min(at + size, len(starts))]].copy()
-            at += size
+        edges = np.r_[starts, len(cells)][chunk_edges(len(starts), largest, self.cache.device)]
+        for start, stop in pairwise(edges):
+            chunk = cells[start:stop].copy()
             if self._is_doomed():
                 chunk["job"] = SURVEY
             yield chunk[np.isin(chunk["job"], [SURVEY, *filter(self._goes_on, self.forwards)])]

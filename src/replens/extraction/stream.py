@@ -15,7 +15,7 @@ from replens.extraction.cache import FeatureCache
 from replens.extraction.feeding import CELL, Feeder, Prepared
 from replens.extraction.forward import Forward
 from replens.extraction.inputs import Inputs
-from replens.extraction.workers import run_chunks
+from replens.extraction.workers import chunk_edges, run_chunks
 from replens.models import Model
 
 
@@ -56,7 +56,7 @@ class Stream:
 
     def embed(self, dataset: Dataset) -> Generator[Embedded, None, None]:
         """The first layer's features of every image, a few rows at a time and in order."""
-        starts = range(0, len(dataset), self._forward.chunk_size)
+        starts = chunk_edges(len(dataset), self._forward.chunk_size, self._device)[:-1]
         with closing(self._chunks(Inputs(dataset, np.arange(len(dataset))), starts, "cpu")) as chunks:
             for rows, outputs, unreadable in chunks:
                 features = outputs[0].flatten(1).numpy().copy() if outputs else np.zeros((0, 0), np.float32)

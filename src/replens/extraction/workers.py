@@ -35,6 +35,15 @@ def worker_count(device: torch.device) -> int:
     return max(2, min(32, cpu_count() // launch().local_size))
 
 
+def chunk_edges(inputs: int, largest: int, device: torch.device) -> list[int]:
+    """Where chunks begin and end. On a CPU they shrink towards the end, so that the workers finish together."""
+    smallest = max(1, largest // 4) if device.type == "cpu" else largest
+    edges, workers = [0], worker_count(device)
+    while left := inputs - edges[-1]:
+        edges.append(edges[-1] + min(left, largest, max(smallest, left // (2 * workers))))
+    return edges
+
+
 def _processes_pay(feeder: Feeder, inputs: int, workers: int) -> bool:
     """Pillow lets go of the interpreter lock, so a few threads are faster on large pictures that no view alters."""
     if workers == 1 or inputs < _FORKED_INPUTS:
@@ -54,7 +63,7 @@ def run_chunks(
 
     `inputs` is how many the chunks hold in all. What `finish` returns must not refer to the prepared arrays.
     """
-    workers, threads = worker_count(device), torch.get_num_threads()
+    workers, threads = min(worker_count(device), max(1, inputs)), torch.get_num_threads()
     idle: SimpleQueue[Feeder | FeedingProcess] = SimpleQueue()
 
     def work(cells: np.ndarray) -> T:

@@ -8,13 +8,13 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from replens.compute.small_maps import as_matrix, convolve
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.models.building import build_timm, open_residual_branches
 from replens.training.corpus import Corpus
 from replens.training.objectives.base import Minibatch, Objective, Sizes
 from replens.training.settings import Settings
+from replens.training.small_maps import speed_up_small_maps
 
 
 class Learner(nn.Module):
@@ -48,20 +48,6 @@ class Learner(nn.Module):
 
     def forward(self, images: torch.Tensor, batch: Minibatch) -> torch.Tensor:
         return self.objective(self.features(images), batch)
-
-
-class _SmallMapConv2d(nn.Conv2d):
-    """A `Conv2d` with the same weights and results, which on very small maps skips the products with padding."""
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        found = as_matrix(self, x.shape[2:])
-        return super().forward(x) if found is None else convolve(x, *found, self.bias)
-
-
-def speed_up_small_maps(model: nn.Module) -> None:
-    for module in model.modules():
-        if type(module) is nn.Conv2d:
-            module.__class__ = _SmallMapConv2d
 
 
 def _measure(backbone: nn.Module, image_size: int) -> tuple[int, int]:
