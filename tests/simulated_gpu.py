@@ -25,17 +25,17 @@ _PRODUCTS = {"linear", "matmul", "__matmul__", "mm", "bmm", "scaled_dot_product_
 
 
 def on_device(value):
-    return _has_memory(value) and getattr(value.untyped_storage(), "simulated", False)
+    return isinstance(value, Tensor) and getattr(_memory(value), "simulated", False)
 
 
-def _has_memory(value):
-    return isinstance(value, Tensor) and value.layout == torch.strided
+def _memory(tensor):
+    return tensor.untyped_storage() if tensor.layout == torch.strided else tensor
 
 
 def _placed(values, device):
     for value in tree_leaves(values):
-        if _has_memory(value):
-            value.untyped_storage().simulated = device
+        if isinstance(value, Tensor):
+            _memory(value).simulated = device
     return values
 
 

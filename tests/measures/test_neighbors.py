@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.neighbors import NearestNeighbors
 
 from replens import InputError, nearest_neighbors, neighbor_overlap
-from replens.compute import cosines, memory, neighbors, screening
-from replens.compute.neighbors import top_k, top_k_within
+from replens.compute import neighbors, screening
+from replens.compute.neighbors import top_k
 from replens.measures.neighbor_overlap import graph_overlap, neighbor_graph
 from tests.measures import literal
 
@@ -25,45 +24,55 @@ def assert_exact(found, expected):
     assert np.array_equal(found[1], expected[1])
 
 
-@pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("route", ["screened", "tiled", "scanned"])
 @given(seed=seeds, count=st.integers(1, 900), k=st.integers(1, 30), groups=st.sampled_from([0, 1, 3, 200]))
-def test_search_matches_a_stable_sort_under_ties_and_exclusions(dtype, seed, count, k, groups):
+def test_search_matches_a_stable_sort_under_ties_and_exclusions(route, seed, count, k, groups):
     rng = np.random.default_rng(seed)
     queries, gallery = tied_rows(rng, 100), tied_rows(rng, count)
     own, others = (rng.integers(groups, size=n) if groups else None for n in (100, count))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbors, "_screening_dtype", lambda *_: dtype)
-        patch.setattr(neighbors, "_tile_shape", lambda *_, screened: (60, 333))
+        patch.setattr(neighbors, "_worth_screening", lambda *_: route == "screened")
+        patch.setattr(neighbors, "_tile_shape", lambda *_: (60, 900 if route == "scanned" else 333))
+        patch.setattr(neighbors, "_SHORT_SCAN", 1 << 15 if route == "scanned" else 0)
         patch.setattr(screening, "_SINGLE_COST", 4)
         found = top_k(queries, gallery, k, query_groups=own, gallery_groups=others)
     assert_exact(found, literal.top_k(queries, gallery, k, own, others))
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("columns", [33, 200])
 @pytest.mark.parametrize(("offset", "scale", "sign"), [(0, 1, 1), (30, 1, 1), (2, 1, -1), (1, 1e-25, 1), (1, 1e200, 1)])
-def test_screening_loses_no_neighbour_among_near_ties(monkeypatch, dtype, offset, scale, sign):
+def test_screening_loses_no_neighbour_among_near_ties(monkeypatch, columns, offset, scale, sign):
     rng = np.random.default_rng(0)
-    rows = rng.normal(size=(60, 33))[rng.integers(60, size=2100)] + 0.01 * rng.normal(size=(2100, 33)) + offset
-    monkeypatch.setattr(neighbors, "_screening_dtype", lambda *_: dtype)
-    monkeypatch.setattr(neighbors, "_tile_shape", lambda *_, screened: (64, 700))
+    rows = rng.normal(size=(60, columns))[rng.integers(60, size=2100)] + 0.01 * rng.normal(size=(2100, columns))
+    rows += offset
+    monkeypatch.setattr(neighbors, "_worth_screening", lambda *_: True)
+    monkeypatch.setattr(neighbors, "_tile_shape", lambda *_: (64, 700))
     monkeypatch.setattr(screening, "_SINGLE_COST", 0)
     similarities, _ = top_k(sign * rows[:100], scale * rows[100:], 7)
     assert np.allclose(similarities, literal.top_k(sign * rows[:100], rows[100:], 7)[0], atol=1e-6, rtol=0)
 
 
-@given(seed=seeds, count=st.integers(2, 400), k=st.integers(1, 12), held=st.sampled_from([1, 3000, 1 << 20]))
-def test_graph_from_half_the_products_matches_a_stable_sort(seed, count, k, held):
-    x, rows = tied_rows(np.random.default_rng(seed), count), np.arange(count)
+@given(seed=seeds, columns=st.integers(2, 80), tails=st.sampled_from([1, 2, 30]), offset=st.sampled_from([0, 5]))
+def test_screening_is_exact_whatever_the_rows_are_like(seed, columns, tails, offset):
+    rng = np.random.default_rng(seed)
+    queries, gallery = rng.standard_t(tails, (40, columns)), rng.standard_t(tails, (600, columns)) + offset
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cosines, "TILE", 99)
-        patch.setattr(memory, "BLOCK_BYTES", held)
-        assert_exact(top_k_within(x, k), literal.top_k(x, x, k, rows, rows))
+        patch.setattr(neighbors, "_worth_screening", lambda *_: True)
+        patch.setattr(screening, "_SINGLE_COST", 0)
+        similarities, _ = top_k(queries, gallery, 3)
+    assert np.allclose(similarities, literal.top_k(queries, gallery, 3)[0], atol=1e-6, rtol=0)
+
+
+@given(seed=seeds, count=st.integers(13, 400), k=st.integers(1, 12))
+def test_graph_matches_a_stable_sort(seed, count, k):
+    x, rows = tied_rows(np.random.default_rng(seed), count), np.arange(count)
+    assert np.array_equal(neighbor_graph(x, k), literal.top_k(x, x, k, rows, rows)[1])
 
 
 def test_real_features_are_screened_and_the_result_stays_exact(flowers, monkeypatch):
     queries, gallery = flowers["train_features"][::10], flowers["test_features"]
-    monkeypatch.setattr(neighbors, "_screening_dtype", lambda *_: torch.bfloat16)
-    monkeypatch.delattr(neighbors, "product")
+    monkeypatch.setattr(neighbors, "_worth_screening", lambda *_: True)
+    monkeypatch.delattr(neighbors, "cosines")
     similarities, indices = nearest_neighbors(queries, gallery, 10)
     distances, expected = NearestNeighbors(n_neighbors=10, metric="cosine").fit(gallery).kneighbors(queries)
     assert np.allclose(similarities, 1 - distances, atol=2e-6, rtol=0)
@@ -73,6 +82,12 @@ def test_real_features_are_screened_and_the_result_stays_exact(flowers, monkeypa
 def test_the_graph_of_real_features_is_exact(flowers):
     x, rows = flowers["train_features"], np.arange(2040)
     assert np.mean(neighbor_graph(x, 5)[::20] == literal.top_k(x[::20], x, 5, rows[::20], rows)[1]) > 0.998
+
+
+def test_a_query_whose_group_is_nearly_the_whole_gallery_has_unfilled_slots():
+    x, groups = np.random.default_rng(0).normal(size=(9000, 4)), np.arange(9000) < 2
+    _, found = top_k(x[1:3], x, 5, query_groups=groups[1:3], gallery_groups=groups)
+    assert sorted(found[1].tolist()) == [-1, -1, -1, 0, 1]
 
 
 def test_gallery_is_read_in_blocks():
@@ -86,7 +101,7 @@ def test_gallery_is_read_in_blocks():
 
     gallery = Endless()
     assert top_k(np.eye(4)[3:], gallery, 2)[1].tolist() == [[123_456, 0]]
-    assert gallery.longest < 5000
+    assert gallery.longest <= 1 << 15
 
 
 def test_identical_rows_are_each_others_neighbours_and_never_their_own():

@@ -5,7 +5,6 @@ from scipy.special import logsumexp
 from scipy.stats import entropy
 
 from replens import Features, InputError, prediction_overlap, rankme, tolerance, uniformity
-from replens.compute import cosines
 from replens.measures.cosine import row_cosines
 from tests.measures import literal
 
@@ -25,7 +24,7 @@ def test_published_values_on_flowers(flowers):
 @pytest.mark.parametrize("t", [0.5, 2, 5000])
 @pytest.mark.parametrize("tile", [20, 1024])
 def test_uniformity_matches_the_definition(x, t, tile, monkeypatch):
-    monkeypatch.setattr(cosines, "TILE", tile)
+    monkeypatch.setattr("replens.measures.uniformity.TILE", tile)
     squares = pdist(literal.unit(x), "sqeuclidean")
     assert uniformity(x, t) == pytest.approx(logsumexp(-t * squares) - np.log(len(squares)), rel=1e-5)
 

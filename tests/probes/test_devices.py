@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import replens
-from replens.compute import memory
-from replens.compute.neighbors import top_k, top_k_within
+from replens.compute import memory, products
+from replens.compute.neighbors import top_k
 from replens.compute.products import gram, product
 from replens.compute.retrieval import retrieve
 from replens.measures.cka import cka_interval
@@ -16,6 +16,7 @@ from tests.probes.data import blobs
 
 TALL, LABELS = blobs(1_500, 48, 6, noise=3)
 WIDE = blobs(1_500, 400, 6, noise=8)[0][:200]
+LARGE = blobs(4_101, 259, 40)[0]
 GROUPS = np.arange(1_500) // 3
 TAGS = LABELS[:, None] > np.arange(3)
 
@@ -23,7 +24,7 @@ TAGS = LABELS[:, None] > np.arange(3)
 WORK = {
     "search": (lambda on: top_k(TALL, TALL, 5, query_groups=GROUPS, gallery_groups=GROUPS, device=on)[0], 1e-5),
     "small search": (lambda on: top_k(TALL[:9], TALL, 300, device=on)[0], 1e-5),
-    "graph": (lambda on: top_k_within(TALL, 5, device=on)[0], 1e-5),
+    "screened search": (lambda on: top_k(LARGE[:300], LARGE, 5, device=on)[0], 1e-5),
     "knn": (lambda on: replens.KNNProbe(device=on).fit(TALL, LABELS).cv_score_, 2e-3),
     "retrieval": (lambda on: retrieve(TALL, TALL, LABELS, LABELS, GROUPS, GROUPS, device=on).average_precision, 1e-3),
     "linear": (lambda on: replens.LinearProbe([0.01], on).fit(TALL, LABELS).predict_proba(TALL), 0.01),
@@ -44,26 +45,30 @@ WORK = {
 }
 
 
-def device(name, present):
-    return pytest.param(name, marks=pytest.mark.skipif(not present, reason=f"there is no {name} device"))
-
-
 @pytest.mark.parametrize("work", WORK)
-@pytest.mark.parametrize("on", [device("cuda", torch.cuda.is_available()), device("mps", torch.mps.is_available())])
-def test_a_gpu_agrees_with_the_cpu(on, work):
+def test_a_gpu_agrees_with_the_cpu(accelerator, work):
     compute, tolerance = WORK[work]
-    np.testing.assert_allclose(compute(on), compute("cpu"), atol=tolerance)
+    np.testing.assert_allclose(compute(accelerator), compute("cpu"), atol=tolerance)
 
 
 @pytest.mark.parametrize("work", WORK)
-@pytest.mark.parametrize("on", ["cpu", device("cuda", torch.cuda.is_available())])
-def test_little_memory_changes_nothing(on, work, monkeypatch):
+def test_little_memory_changes_nothing(cuda, work, monkeypatch):
     compute, tolerance = WORK[work]
     expected = compute("cpu")
     monkeypatch.setattr(memory, "free_bytes", lambda _: 600_000)
     monkeypatch.setattr(memory, "RESIDENT_BYTES", 200_000)
     monkeypatch.setattr(memory, "BLOCK_BYTES", 25_000)
-    np.testing.assert_allclose(compute(on), expected, atol=tolerance)
+    for on in ("cpu", cuda):
+        np.testing.assert_allclose(compute(on), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("work", ["linear", "multilabel", "kmeans", "mini-batches"])
+def test_tf32_on_many_rows_reaches_the_same_fit_and_is_put_back(cuda, work, monkeypatch):
+    compute, tolerance = WORK[work]
+    before = torch.backends.cuda.matmul.fp32_precision
+    monkeypatch.setattr(products, "MANY_ROWS", 0)
+    np.testing.assert_allclose(compute(cuda), compute("cpu"), atol=tolerance)
+    assert torch.backends.cuda.matmul.fp32_precision == before
 
 
 def test_budgets_shrink_until_the_work_fits(monkeypatch):

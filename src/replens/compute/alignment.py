@@ -8,54 +8,42 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from replens.compute.blocks import Positions, as_floats, cached_spans, spans
-from replens.compute.cosines import TILE
+from replens.compute.blocks import Positions, Prepared, as_floats, cached_spans, spans, uploaded
 from replens.compute.memory import BLOCK_BYTES, block_bytes, cached_values, resident_bytes
 from replens.compute.products import gram, product
 from replens.core.features import Rows
 
 Pairs = Sequence[tuple[int, int]]
+TILE = 1024
 
 
-class Centred:
-    """A matrix less its column means and scaled to entries of about 1, computed as its rows are read.
+def centred(x: Rows, device: torch.device, dtype: torch.dtype) -> Prepared:
+    """`x` less its column means, and scaled to entries of about 1.
 
     The first row is subtracted before anything is summed or rounded, so a large offset costs no precision.
     """
+    x = uploaded(x, device)
+    first = as_floats(x[:1], device)
+    origin = first.to(torch.promote_types(first.dtype, dtype), copy=True)
+    total, reach = torch.zeros(x.shape[1], dtype=torch.float64, device=device), origin.new_zeros(())
+    for rows in cached_spans(x, device):
+        block = as_floats(x[rows], device) - origin
+        total += block.sum(0)
+        reach = torch.maximum(reach, block.abs_().amax())
+    scale = 1 / max(float(reach), torch.finfo(origin.dtype).tiny)
+    shift = (total * (-scale / x.shape[0])).to(origin.dtype)
 
-    def __init__(self, x: Rows, device: torch.device, dtype: torch.dtype) -> None:
-        if device.type != "cpu" and 8 * x.shape[0] * x.shape[1] <= resident_bytes(device):
-            x = as_floats(x[:], device)  # it is read several times
-        self.x, self.shape, self.device, self.dtype = x, x.shape, device, dtype
-        first = as_floats(x[:1], device)
-        self.origin = first.to(torch.promote_types(first.dtype, dtype))
-        self._chunks = cached_spans(x, device)
-        total, reach = torch.zeros(x.shape[1], dtype=torch.float64, device=device), self.origin.new_zeros(())
-        for rows in self._chunks:
-            block = as_floats(x[rows], device) - self.origin
-            total += block.sum(0)
-            reach = torch.maximum(reach, block.abs_().amax())
-        self.scale = 1 / max(float(reach), torch.finfo(self.origin.dtype).tiny)
-        self.shift = (total * (-self.scale / x.shape[0])).to(self.origin.dtype)
-        self._held: Tensor | None = None
+    def transform(values: ArrayLike, device: torch.device) -> Tensor:
+        block = as_floats(values, device) - origin
+        return torch.add(shift, block, alpha=scale, out=block).to(dtype)
 
-    def hold(self) -> None:
-        """Keep the result in memory, for a caller that reads it many times."""
-        held = torch.empty(self.shape, dtype=self.dtype, device=self.device)
-        for rows in self._chunks:
-            held[rows] = self[rows]
-        self._held = held
-
-    def __getitem__(self, rows: Positions) -> Tensor:
-        if self._held is not None:
-            return self._held[rows]
-        block = as_floats(self.x[rows], self.device) - self.origin
-        return torch.add(self.shift, block, alpha=self.scale, out=block).to(self.dtype)
+    return Prepared(x, device, transform, dtype)
 
 
-def alignments(xs: Sequence[Centred], pairs: Pairs) -> tuple[Tensor, Tensor, Tensor]:
+def alignments(xs: Sequence[Prepared], pairs: Pairs) -> tuple[Tensor, Tensor, Tensor]:
     """For each pair, the sum of K * L off the diagonal and the size of the sum that was rounded to get it; and each
     representation's diagonal. All in float64.
     """
@@ -80,7 +68,7 @@ def alignments(xs: Sequence[Centred], pairs: Pairs) -> tuple[Tensor, Tensor, Ten
     return sums - (diagonals @ diagonals.T)[first, second], sums, diagonals
 
 
-def alignments_without(xs: Sequence[Centred], pairs: Pairs, parts: Tensor) -> Tensor:
+def alignments_without(xs: Sequence[Prepared], pairs: Pairs, parts: Tensor) -> Tensor:
     """For each pair, the sum of K * L, diagonal included, over the rows outside each part and then over all rows.
 
     `parts` numbers each row's part from 0, and is on the CPU.
@@ -103,22 +91,20 @@ def alignments_without(xs: Sequence[Centred], pairs: Pairs, parts: Tensor) -> Te
     return sums
 
 
-def _by_rows(xs: Sequence[Centred], pairs: Pairs) -> bool:
+def _by_rows(xs: Sequence[Prepared], pairs: Pairs) -> bool:
     widths = [x.shape[1] for x in xs]
     by_columns = sum(widths[i] * widths[j] * (1 if i == j else 2) for i, j in pairs)
     return xs[0].shape[0] * sum(width + 64 for width in widths) < by_columns  # 64: a pass over a tile, in products
 
 
-def _hold(xs: Sequence[Centred]) -> None:
+def _hold(xs: Sequence[Prepared]) -> None:
     room = resident_bytes(xs[0].device) * 3 // 4
     for x in xs:
-        size = x.shape[0] * x.shape[1] * x.dtype.itemsize
-        if size <= room:
-            x.hold()
-            room -= size
+        if x.nbytes <= room:
+            room -= x.hold().nbytes
 
 
-def _gram_tiles(xs: Sequence[Centred]) -> Iterator[tuple[slice, slice, Tensor]]:
+def _gram_tiles(xs: Sequence[Prepared]) -> Iterator[tuple[slice, slice, Tensor]]:
     """The same tile of every Gram matrix, for each tile on or above the diagonal. The next overwrites it."""
     blocks = spans(xs[0].shape[0], min(TILE, int((BLOCK_BYTES / len(xs)) ** 0.5)))
     if len(blocks) > 1:
@@ -133,18 +119,18 @@ def _gram_tiles(xs: Sequence[Centred]) -> Iterator[tuple[slice, slice, Tensor]]:
             yield rows, columns, tiles
 
 
-def _row_spans(xs: Sequence[Centred]) -> list[slice]:
+def _row_spans(xs: Sequence[Prepared]) -> list[slice]:
     values = block_bytes(xs[0].device) // 8
     return spans(xs[0].shape[0], max(512, min(1 << 14, values // sum(x.shape[1] for x in xs))))
 
 
-def _batches(xs: Sequence[Centred], pairs: Pairs) -> list[slice]:
+def _batches(xs: Sequence[Prepared], pairs: Pairs) -> list[slice]:
     largest = max(xs[i].shape[1] * xs[j].shape[1] for i, j in pairs)
     return spans(len(pairs), block_bytes(xs[0].device) // largest)
 
 
 def _covariances(
-    xs: Sequence[Centred], pairs: Pairs, blocks: Sequence[Positions], diagonals: Tensor | None = None
+    xs: Sequence[Prepared], pairs: Pairs, blocks: Sequence[Positions], diagonals: Tensor | None = None
 ) -> list[Tensor]:
     """For each pair, X'Y over these blocks of rows. Fills in the Gram `diagonals`."""
     products = [torch.zeros(xs[i].shape[1], xs[j].shape[1], dtype=xs[i].dtype, device=xs[i].device) for i, j in pairs]

@@ -1,5 +1,6 @@
 """Reading a matrix a block of rows at a time, so that its size does not matter."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Self
 
@@ -30,6 +31,16 @@ def as_floats(values: ArrayLike, device: torch.device | str = "cpu") -> Tensor:
     return as_tensor(array, device, torch.float64 if array.dtype.itemsize > 4 else torch.float32)
 
 
+def empty(shape: tuple[int, ...], device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
+    """`torch.empty`, for a large matrix. NumPy asks the system for huge pages, which fill several times faster."""
+    size = math.prod(shape) * dtype.itemsize
+    if device.type != "cpu" or not size:
+        return torch.empty(shape, dtype=dtype, device=device)
+    room = np.empty(size + 64, np.uint8)
+    start = -room.ctypes.data % 64  # of a cache line
+    return torch.from_numpy(room[start : start + size]).view(dtype).view(shape)
+
+
 def device_of(x: Matrix) -> torch.device:
     """Where the values of `x` can be looked at without copying them."""
     return x.device if isinstance(x, Tensor) else torch.device("cpu")
@@ -54,27 +65,36 @@ def row_blocks(
         yield span, as_tensor(x[span], device, dtype)
 
 
+def uploaded(x: Rows, device: torch.device) -> Rows:
+    """`x`, for a caller that reads it several times: on `device` if that is a GPU with room for it."""
+    if device.type != "cpu" and 4 * x.shape[0] * x.shape[1] <= resident_bytes(device):
+        return as_floats(x[:], device)
+    return x
+
+
 class Prepared:
-    """Rows as float32 tensors on `device`: held there when they fit, and otherwise read again on each pass."""
+    """The rows of `x` as `transform(rows, device)` makes them. They are made again on each read until they are held."""
 
-    def __init__(self, x: Rows, device: torch.device | str) -> None:
-        self._x, self.shape, self.device = x, tuple(x.shape), torch.device(device)
-        self._transform: Callable[[Tensor], Tensor] = lambda block: block
-        self.resident: Tensor | None = None
-        if 4 * self.shape[0] * self.shape[1] <= resident_bytes(device):
-            self.resident = torch.empty(self.shape, dtype=torch.float32, device=device)
-            for span in cached_spans(x, device):
-                self.resident[span] = as_tensor(x[span], device)
+    def __init__(
+        self,
+        x: Rows,
+        device: torch.device,
+        transform: Callable[[ArrayLike, torch.device], Tensor],
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self._x, self._transform = x, transform
+        self.shape, self.device, self.dtype = tuple(x.shape), device, dtype
+        self.nbytes = math.prod(self.shape) * dtype.itemsize
+        self.held = False
 
-    def apply(self, transform: Callable[[Tensor], Tensor]) -> Self:
-        """From now on, give the rows as `transform` returns them. It may be called once."""
-        self._transform = transform
-        if self.resident is not None:
+    def hold(self) -> Self:
+        """Keep the result on the device, if it fits."""
+        if not self.held and self.nbytes <= resident_bytes(self.device):
+            whole = empty(self.shape, self.device, self.dtype)
             for span in cached_spans(self, self.device):
-                self.resident[span] = transform(self.resident[span])
+                whole[span] = self[span]
+            self._x, self.held = whole, True
         return self
 
     def __getitem__(self, rows: Positions) -> Tensor:
-        if self.resident is not None:
-            return self.resident[rows]
-        return self._transform(as_tensor(self._x[rows], self.device))
+        return self._x[rows] if self.held else self._transform(self._x[rows], self.device)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import Prepared, cached_spans
+from replens.compute.blocks import Prepared, as_tensor, cached_spans, empty, uploaded
 from replens.compute.products import gram, product
 from replens.core.features import Rows
 
@@ -14,20 +14,23 @@ _SAMPLE_VALUES = 1 << 26
 class Standardised(Prepared):
     """`x` with zero mean and unit variance in each column. A column in which only rounding varies becomes 0."""
 
-    def __init__(self, x: Rows, device: torch.device | str) -> None:
-        super().__init__(x, device)
-        origin = self[:1][0].double()
+    def __init__(self, x: Rows, device: torch.device) -> None:
+        x = uploaded(x, device)
+        origin = as_tensor(x[:1], device)[0].double()
         total, squares = origin.new_zeros(2, len(origin))
-        for span in cached_spans(self, device):
-            block = self[span].double().sub_(origin)
+        blocks = cached_spans(x, device)
+        room = empty((blocks[0].stop, len(origin)), device, torch.float64)
+        for span in blocks:
+            block = room[: span.stop - span.start].copy_(as_tensor(x[span], device)).sub_(origin)
             total += block.sum(0)
             squares += block.square_().sum(0)
-        shift = total / self.shape[0]
-        deviation = (squares / self.shape[0] - shift.square()).clamp_min(0).sqrt()
+        shift = total / x.shape[0]
+        deviation = (squares / x.shape[0] - shift.square()).clamp_min(0).sqrt()
         limits = torch.finfo(torch.float32)
         mean = self._mean = (shift + origin).float()
         gain = self._gain = torch.where(deviation > limits.eps * mean.abs() + limits.tiny, 1 / deviation, 0).float()
-        self.apply(lambda block: (block - mean).mul_(gain))
+        super().__init__(x, device, lambda values, device: (as_tensor(values, device) - mean).mul_(gain))
+        self.hold()
 
     def in_original_units(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
         """The float64 coefficients and intercepts on `x` that give what `slopes` give here."""
@@ -45,8 +48,8 @@ class Design:
 
     def __init__(self, x: Rows, device: torch.device | str = "cpu") -> None:
         self.device = torch.device(device)
-        self._standard = Standardised(x, device)
-        self.triangular = self._standard.resident is not None and x.shape[0] <= x.shape[1]
+        self._standard = Standardised(x, self.device)
+        self.triangular = self._standard.held and x.shape[0] <= x.shape[1]
         self.rows: Prepared | Tensor = _triangle(self._standard[:]) if self.triangular else self._standard
         self.axes, self.variances = _spectrum(self.rows)
 

@@ -29,7 +29,7 @@ class Clustering(NamedTuple):
 
 
 def fits_in_memory(x: Prepared, k: int) -> bool:
-    return x.resident is not None and 4 * x.shape[0] * k <= resident_bytes(x.device)
+    return x.held and 4 * x.shape[0] * k <= resident_bytes(x.device)
 
 
 def closeness(block: Tensor, centers: Tensor) -> Tensor:

@@ -2,29 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import as_tensor, spans
+from replens.compute.blocks import as_tensor, empty, spans
 from replens.compute.design import Design
 from replens.compute.lbfgs import Point, minimize
-from replens.compute.memory import cached_values, resident_bytes
-from replens.compute.products import product
+from replens.compute.memory import block_bytes, cached_values, resident_bytes
+from replens.compute.products import MANY_ROWS, product, rounded_products
 
 _PATH_TOLERANCE, _FINAL_TOLERANCE = 1.5e-3, 1e-5
 _EASY_STRENGTH = 1e-3
-
-
-class Block(NamedTuple):
-    """Some rows, without any columns that are zero in all of them. Targets and weights have a column for each."""
-
-    rows: Tensor
-    transposed: Tensor
-    targets: Tensor
-    weights: Tensor
 
 
 class Logistic:
@@ -49,13 +39,14 @@ class Logistic:
             self._targets = as_tensor(targets[None, self._sample], design.device, torch.int64)
         outputs = targets.shape[1] if self._multilabel else int(targets.max()) + 1
         self._shape = fits, outputs, _ = len(self._weights), outputs, columns + 1
-        step = max(256, 2 * cached_values(design.device) // max(columns, fits * outputs))
+        step = min(block_bytes(design.device) // (16 * columns), 2 * cached_values(design.device) // (fits * outputs))
         if design.triangular and count > 512 and design.device.type == "cpu":
             step = 256  # short blocks skip most of the zeros
-        self._spans, self._held = spans(count, step), []
+        # A stride that is a power of two would crowd a few lines of the cache.
+        self._spans, self._held = spans(count, max(256, step) // 32 * 32 + 16), []
         if design.device.type == "cpu" and 8 * count * columns <= resident_bytes(design.device):
-            blocks = map(self._block, self._spans)
-            self._held = [block._replace(transposed=block.transposed.contiguous()) for block in blocks]
+            # With few outputs the products wait for memory, and they read it almost twice as fast by columns.
+            self._held = [empty(block.shape, design.device).copy_(block) for block in map(self._block, self._spans)]
         self._axes = torch.nn.functional.pad(design.axes, (0, 1))  # the intercept has no part in them
         self.converged = True
 
@@ -78,7 +69,7 @@ class Logistic:
         """The solution for one C, more precisely than `path` gives it."""
         start = next(self.path([strength])) if start is None else start
         # With many rows a step is costly, and single rows matter less.
-        return self._minimum(strength, start, _FINAL_TOLERANCE * (10 if len(self._sample) > 50_000 else 1))
+        return self._minimum(strength, start, _FINAL_TOLERANCE * (10 if len(self._sample) > MANY_ROWS else 1))
 
     def held_out(self, solution: Tensor, folds: np.ndarray) -> np.ndarray:
         """The probabilities of the rows that some fit left out, each from the fit that is its fold's number."""
@@ -101,15 +92,15 @@ class Logistic:
         # scikit-learn fits two classes with one vector w. Here they get w/2 and -w/2, which halves the penalty.
         two_classes = self._shape[1] == 2 and not self._multilabel
         evaluate = partial(self._evaluate, penalty=(2 if two_classes else 1) / strength)
-        solution, converged = minimize(evaluate, start.flatten(), tolerance, floor=0.01 * len(self._sample))
+        with rounded_products(self._design.device, len(self._sample)):
+            solution, converged = minimize(evaluate, start.flatten(), tolerance, floor=0.01 * len(self._sample))
         self.converged &= converged
         return solution.view(self._shape)
 
-    def _block(self, span: slice) -> Block:
-        rows = self._rows[span]
-        if self._design.triangular:
-            rows = rows[:, : self._sample[span.stop - 1] + 1].contiguous()
-        return Block(rows, rows.T, self._targets[:, span], self._weights[..., span])
+    def _block(self, span: slice) -> Tensor:
+        """Some rows, transposed, without any columns that are zero in all of them."""
+        used = self._sample[span.stop - 1] + 1 if self._design.triangular else None
+        return self._rows[span][:, :used].T
 
     def _evaluate(self, at: Tensor, penalty: float) -> Point:
         fits, outputs, width = self._shape
@@ -119,17 +110,18 @@ class Logistic:
         gradient = solution * penalty
         gradient[:, -1] = 0
         curvature = at.new_zeros(fits, outputs)
-        for rows, transposed, targets, weights in self._held or map(self._block, self._spans):
-            used = rows.shape[1]
-            logits = product(slopes[:, :used], rows).add_(intercepts).view(fits, outputs, -1)
-            losses, residuals = (_sigmoid if self._multilabel else _softmax)(logits, targets)
+        for span, block in zip(self._spans, self._held or map(self._block, self._spans), strict=True):
+            used, weights = len(block), self._weights[..., span]
+            logits = product(slopes[:, :used], block.T).add_(intercepts).view(fits, outputs, -1)
+            losses, residuals = (_sigmoid if self._multilabel else _softmax)(logits, self._targets[:, span])
             value += losses.mul_(weights).sum()
             weighted = residuals * weights
             # The size of a residual is p or 1 - p, and the curvature is their product.
             sizes = residuals.abs_()
             curvature += (sizes.addcmul_(sizes, sizes, value=-1) @ weights.mT)[..., 0]
             weighted = weighted.view(fits * outputs, -1)
-            gradient[:, :used] += product(weighted, transposed)
+            few = self._held and len(weighted) < 32  # outputs, which oneDNN then takes faster on the right
+            gradient[:, :used] += product(block, weighted).T if few else product(weighted, block)
             gradient[:, -1] += weighted.sum(1)
         return Point(at, float(value), gradient.view(-1), partial(self._precondition, curvature.view(-1, 1), penalty))
 

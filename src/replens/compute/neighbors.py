@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import as_floats, spans
-from replens.compute.cosines import cosine_tiles, unit_rows
+from replens.compute.blocks import spans
+from replens.compute.cosines import cosines, with_lengths
 from replens.compute.memory import Device, backing_off, block_bytes, solver_device
-from replens.compute.products import coarse_dtype, product
-from replens.compute.screening import Screen
-from replens.compute.selection import Best
+from replens.compute.products import has_fast_int8
+from replens.compute.screening import WIDEST, Screen
+from replens.compute.selection import Best, best_first
 from replens.core.features import Rows
+
+_SHORT_SCAN = 1 << 15  # Up to this many gallery rows times k, it is quickest to pick each row's best k times over.
 
 
 @backing_off
@@ -33,35 +35,25 @@ def top_k(
     """
     device = solver_device(device)
     (count, width), asked = gallery.shape, queries.shape[0]
-    best, dtype = Best(asked, k, device), _screening_dtype(asked, count, width, k, device)
-    height, step = _tile_shape(max(1, count), width, k, device, screened=dtype is not None)
+    exclude = partial(without_own_group, query_groups, gallery_groups)
+    height, step = _tile_shape(max(1, count), width, device)
+    screened = _worth_screening(asked, count, width, k, device)
+    if device.type == "cpu" and not screened and asked and 0 < count <= min(step, _SHORT_SCAN // k):
+        slab, found = with_lengths(gallery[:], device), []
+        for rows in spans(asked, max(height, 1024)):
+            scores = cosines(with_lengths(queries[rows], device), slab)
+            found.append(best_first(exclude(rows, slice(None), scores), k))
+        return torch.cat([values for values, _ in found]), torch.cat([columns for _, columns in found])
+
+    best = Best.of_none(asked, k, device)
     for columns in spans(count, step):
-        slab, unit = as_floats(gallery[columns], device), None
-        screen = Screen(slab, dtype) if dtype and len(slab) >= k else None
+        slab = with_lengths(gallery[columns], device)
+        screen = Screen(*slab, columns.start, min(asked, height)) if screened else None
         for rows in spans(asked, height):
-            some = unit_rows(queries[rows], device)
-            exclude = partial(without_own_group, query_groups, gallery_groups, rows, columns)
-            found = screen.search(some, k, best.floor(rows), exclude) if screen else None
-            if found:
-                row, column, scores = found
-                best.add(rows, row, columns.start + column, scores)
-            else:
-                screen, unit = None, unit_rows(slab) if unit is None else unit
-                best.offer(rows, columns.start, exclude(product(some, unit)))
-    return best.result()
-
-
-@backing_off
-def top_k_within(x: Rows, k: int, *, device: Device = "cpu") -> tuple[Tensor, Tensor]:
-    """`top_k` of a matrix against itself, with no row its own neighbour."""
-    device, count = solver_device(device), x.shape[0]
-    if device.type != "cpu":
-        return top_k(x, x, k, query_groups=np.arange(count), gallery_groups=np.arange(count), device=device)
-    best = Best(count, k, device)
-    for rows, columns, scores in cosine_tiles(x, device):
-        best.offer(rows, columns.start, scores)
-        if rows != columns:
-            best.offer(columns, rows.start, scores.T)
+            some = with_lengths(queries[rows], device)
+            if not (screen and screen.search(*some, best.part(rows), partial(exclude, rows, columns))):
+                screen = None
+                best.part(rows).offer(columns.start, exclude(rows, columns, cosines(some, slab)))
     return best.result()
 
 
@@ -78,17 +70,19 @@ def without_own_group(
     return scores
 
 
-def _tile_shape(count: int, width: int, k: int, device: torch.device, screened: bool) -> tuple[int, int]:
+def _tile_shape(count: int, width: int, device: torch.device) -> tuple[int, int]:
     """How many queries and gallery rows meet at once. Wide tiles keep fewer scores, and small ones stay in cache."""
-    budget = block_bytes(device)
-    most, values = max(256, budget // (2 * width)), budget // 4
-    if device.type == "cpu":
-        most = min(most, 1 << 15 if screened else max(2048, 40 * k))
-        values //= 2 if screened else 16
-    step = 16 * ceil(count / ceil(count / most) / 16)
-    return max(128, values // max(step, width)), step
+    values, on_cpu = block_bytes(device) // 4, device.type == "cpu"
+    most = max(256, 2 * values // width)
+    slabs = ceil(count / (min(most, 1 << 15) if on_cpu else most))
+    step = 32 * ceil(count / slabs / 32)
+    height = values // max(step, width)
+    if on_cpu:
+        height = min(height // 2, 2 * width)
+    return max(192, height // 32 * 32), step
 
 
-def _screening_dtype(asked: int, count: int, width: int, k: int, device: torch.device) -> torch.dtype | None:
-    """None where rounding the gallery and scoring the survivors would cost more than screening saves."""
-    return coarse_dtype(device) if asked >= 512 and width >= 32 and count >= 128 * k else None
+def _worth_screening(asked: int, count: int, width: int, k: int, device: torch.device) -> bool:
+    """Whether screening saves more than rounding the gallery and scoring the survivors cost."""
+    enough = asked >= 256 and count >= 96 * k and count * width >= 1 << 20
+    return enough and 64 <= width <= WIDEST and has_fast_int8(device)

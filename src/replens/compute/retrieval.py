@@ -3,16 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import Prepared, spans
+from replens.compute.blocks import Prepared, as_tensor, cached_spans, empty, spans
 from replens.compute.cosines import unit_rows
 from replens.compute.memory import Device, backing_off, block_bytes, solver_device
 from replens.compute.neighbors import without_own_group
 from replens.compute.products import product
-from replens.compute.selection import Best, ascending
+from replens.compute.selection import Best, as_integers, ascending
 from replens.core.features import Rows
+
+_BELOW_COSINES = -(1 << 30)  # what `as_integers` makes of nearly -2
 
 
 class Retrieved(NamedTuple):
@@ -41,34 +44,43 @@ def retrieve(
     """
     asked, count = queries.shape[0], gallery.shape[0]
     device = solver_device(device)
-    unit, best = Prepared(gallery, device).apply(unit_rows), Best(asked, depth, device)
-    room = torch.empty(min(asked, max(16, block_bytes(device) // (4 * count))), count, device=device)
-    by_label = np.argsort(gallery_labels, kind="stable")
-    starts = np.searchsorted(gallery_labels, query_labels, "left", by_label)
-    sizes = np.searchsorted(gallery_labels, query_labels, "right", by_label) - starts
+    unit, best = Prepared(gallery, device, unit_rows).hold(), Best.of_none(asked, depth, device)
+    room = empty((min(asked, max(16, block_bytes(device) // (4 * count))), count), device)
+    codes = as_tensor(pd.factorize(np.concatenate([gallery_labels, query_labels]))[0], device, torch.int32)
+    labels, wanted = codes[:count], codes[count:, None]
     parts = spans(count, count // (count // 2048 + 1) + 1)  # of like size, so that equal rows are rounded alike
-    precisions, first_hits = np.empty(asked), np.empty(asked)
+    results = np.empty((2, asked))
     for rows in spans(asked, len(room)):
         some = unit_rows(queries[rows], device)
         scores = room[: len(some)]
         for columns in parts:
             scores[:, columns] = product(some, unit[columns])
-        best.offer(rows, 0, without_own_group(query_groups, gallery_groups, rows, slice(None), scores))
-        places = np.arange(max(1, sizes[rows].max()))
-        members = by_label.take(starts[rows, None] + places, mode="clip")
-        relevant = scores.gather(1, torch.from_numpy(members).to(device))
-        relevant.masked_fill_(torch.from_numpy(places >= sizes[rows, None]).to(device), -torch.inf)
-        precisions[rows], first_hits[rows] = _judged(ascending(scores), ascending(relevant))
-    return Retrieved(precisions, first_hits, best.result()[1].numpy())
+        best.part(rows).offer(0, without_own_group(query_groups, gallery_groups, rows, slice(None), scores))
+        for few in cached_spans(scores, device):
+            results[:, rows][:, few] = _judged(scores[few], irrelevant=(labels ^ wanted[rows][few]).clamp_max_(1))
+    return Retrieved(results[0], results[1], best.result()[1].numpy())
 
 
-def _judged(scores: Tensor, relevant: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """The average precision and first hit of rows of ascending scores, in which -inf stands for nothing."""
-    ranks = scores.shape[1] - torch.searchsorted(scores, relevant, out_int32=True)
-    places = torch.arange(relevant.shape[1], device=relevant.device, dtype=torch.int32)
-    first_of_ties = (places * (relevant != relevant.roll(1, 1))).cummax(1).values
-    hits = relevant.shape[1] - first_of_ties
-    real = relevant > -torch.inf
-    precision = (real * hits / ranks).sum(1) / real.sum(1)
-    first_hit = (ranks[:, -1] - hits[:, -1] + 1).where(real[:, -1], torch.nan)
-    return precision.cpu().numpy(), first_hit.cpu().numpy()
+def _judged(cosines: Tensor, irrelevant: Tensor) -> np.ndarray:
+    """The average precision and first hit of each row of cosines, in which -inf stands for nothing."""
+    asked, count = cosines.shape
+    # A cosine leaves one bit of 32 free, so one sort carries relevance along, and puts relevant rows first in a tie.
+    keys = as_integers(cosines).clamp_min_(_BELOW_COSINES).mul_(2).add_(irrelevant).clamp_min_(2 * _BELOW_COSINES + 1)
+    keys = ascending(keys).flatten()
+    places = np.flatnonzero(keys.numpy() & 1 == 0) if keys.is_cpu else (keys & 1 == 0).nonzero()[:, 0].cpu().numpy()
+    row_ends = count * np.arange(1, asked + 1)
+    ends = np.searchsorted(places, row_ends)
+    sizes = np.diff(ends, prepend=0)
+    some = sizes > 0
+    starts, lasts = (ends - sizes)[some], ends[some] - 1
+
+    found = keys.index_select(0, torch.from_numpy(places).to(keys.device)).cpu().numpy()
+    untied = found != np.roll(found, 1)
+    untied[starts] = True
+    first_of_ties = np.maximum.accumulate(untied * np.arange(len(places)))
+    hits = np.repeat(ends, sizes) - first_of_ties
+    ranks = np.repeat(row_ends, sizes) - places[first_of_ties]
+    results = np.full((2, asked), np.nan)
+    results[0, some] = np.add.reduceat(hits / ranks, starts) / sizes[some]
+    results[1, some] = ranks[lasts] - hits[lasts] + 1
+    return results

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from replens.compute.blocks import Prepared, spans
 from replens.compute.memory import cached_values
-from replens.compute.products import gram, product
+from replens.compute.products import eigh, gram, product
 
 
 class Ridge:
@@ -28,13 +28,13 @@ class Ridge:
                 transposed = x[span].T.contiguous()
                 covariance += gram(transposed)
                 crossed += transposed @ y[span]
-            values, self._vectors = torch.linalg.eigh(covariance)
+            values, self._vectors = eigh(covariance)
             self._basis, self._projected = product(x[some], self._vectors.T), self._vectors.T @ crossed
         else:
             # Lowering every product makes the constant vector, which is the intercept's, the first eigenvector.
             products = gram(x[:])
-            values, vectors = torch.linalg.eigh(products - products.trace() / count**2)
-            values, self._vectors = values[1:], vectors[:, 1:].contiguous()
+            values, vectors = eigh(products.sub_(products.trace() / count**2))
+            values, self._vectors = values[1:], vectors[:, 1:]
             self._basis, self._projected = self._vectors[some], self._vectors.T @ y
         self._values = values.clamp_min(0)
         self._groups = [self._prepared(members) for members in _members_by_size(groups[rows])]

@@ -1,8 +1,9 @@
-"""Exact search in which a 16-bit product rules out nearly every pair, and only the rest are scored in float32.
+"""Exact search in which a product of 8-bit integers rules out nearly every pair, and only the rest are scored.
 
-With m the gallery's mean, q.g = (q - m).(g - m) + m.(g - m) + q.m. The last term is the same for all of a query's
-pairs, and the others are one product of short vectors, which loses little to rounding. By Cauchy-Schwarz, the loss
-is at most the sum of each vector's rounding error times the other's length.
+With m the gallery's mean, q.g = (q - m).(g - m) + q.m + g.m - m.m. The product is one of short vectors, which loses
+little to rounding: by Cauchy-Schwarz, at most each vector's rounding error times the other's length. An error e times
+a length l is at most 32 e^2 + l^2 / 128, with equality where e is a 64th of l, as is usual. So a cosine is at most the
+rounded product plus one number for each of its two rows.
 """
 
 import warnings
@@ -10,68 +11,69 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
-from replens.compute.blocks import cached_spans
-from replens.compute.cosines import unit_rows
-from replens.compute.selection import contenders
+from replens.compute.blocks import cached_spans, empty
+from replens.compute.selection import Best, Tile
 
+WIDEST = 1 << 17  # beyond it, sums could overflow 32 bits
 _FLOAT32_ERROR = 1e-5  # well above that of a cosine
 _SINGLE_COST = 16  # of scoring one pair alone, against scoring it within a matrix product
 
 
 class Screen:
-    """Some of the gallery's rows, ready to be searched."""
+    """Some of the gallery's rows, from `first` on, ready to be searched by up to `height` queries at a time."""
 
-    def __init__(self, gallery: Tensor, dtype: torch.dtype) -> None:
-        self._gallery, self._dtype = gallery, dtype
-        sample = unit_rows(gallery[:: len(gallery) // 256 + 1])
-        self._mean = sample.mean(0)
-        # One more column carries m.(g - m). Its factors are scaled to lengthen neither vector much, nor overflow.
-        self._scale = (sample - self._mean).norm(dim=1).mean() / 3 + 1e-3
-        self._coarse = gallery.new_empty(len(gallery), gallery.shape[1] // 8 * 8 + 8, dtype=dtype)
-        self._norms = gallery.new_empty(len(gallery))
-        self._length, self._error = sample.new_zeros(2)
-        for span in cached_spans(gallery, gallery.device):
-            unit = unit_rows(gallery[span])
-            self._norms[span] = (unit * gallery[span]).sum(1)  # squares could leave the range of floats
-            unit -= self._mean
-            self._coarse[span], lengths, errors = self._rounded(unit, unit @ self._mean / self._scale)
-            self._length, self._error = self._length.maximum(lengths.max()), self._error.maximum(errors.max())
-        self._norms.masked_fill_(self._norms == 0, 1)
+    def __init__(self, rows: Tensor, lengths: Tensor, first: int, height: int) -> None:
+        self._rows, self._lengths, self._first = rows, lengths, first
+        sample = slice(None, None, len(rows) // 256 + 1)
+        self._mean = (rows[sample] / lengths[sample]).mean(0)
+        self._integers, self._steps, self._offsets, _ = self._rounded(rows, lengths)
+        self._sums = empty((height + -height % 32, len(self._integers)), rows.device, torch.int32)
 
-    def search(
-        self, queries: Tensor, k: int, floor: Tensor, exclude: Callable[[Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor, Tensor] | None:
-        """The row, column and cosine of each pair that may reach both `floor` and its row's best `k`.
+    def search(self, queries: Tensor, lengths: Tensor, best: Best, exclude: Callable[[Tensor], Tensor]) -> bool:
+        """Add to `best` each pair that could enter it. False if so many could that the full product is quicker."""
+        integers, steps, offsets, doubts = self._rounded(queries, lengths)
+        sums = torch._int_mm(integers, self._integers.T, out=self._sums[: len(integers)])
+        bounds = sums.view(torch.float32).copy_(sums)[: len(queries), : len(self._rows)]
+        torch.addcmul(self._offsets.T, bounds.mul_(self._steps.T), steps, out=bounds)
+        tile = Tile(exclude(bounds), best.k)
+        # A bound lies about two rows' doubts above its cosine. Where this guess at the kth cosine proves too high,
+        # a second round takes in what was missed.
+        floor = guess = best.floor().maximum(tile.reached_by_k + offsets - 2.75 * doubts)
+        for _ in range(2):
+            row, column = tile.reaching(floor - offsets)
+            if len(row) * _SINGLE_COST > bounds.numel():
+                return False
+            products = _pair_products(queries, self._rows, row, column)
+            best.add(row, self._first + column, products / lengths[row, 0] / self._lengths[column, 0])
+            held = best.floor() >= guess
+            if held.all():
+                break
+            bounds[row, column] = -torch.inf
+            floor = best.floor().masked_fill(held, torch.inf)
+        return True
 
-        None if so many may that the full product is quicker.
+    def _rounded(self, rows: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+        """Unit rows less the mean, as integers. For each row: the step from one integer to the next, what the row
+        adds to a bound, and its doubt, which is the part of that which allows for rounding.
         """
-        coarse, lengths, errors = self._rounded(queries - self._mean, self._scale)
-        slack = errors * self._length + (lengths + errors) * self._error + _FLOAT32_ERROR
-        floor = floor - (queries @ self._mean)[:, None]
-        estimates = exclude(coarse @ self._coarse.T)
-        if not estimates.is_cpu:  # a GPU may round partial sums too
-            slack += torch.finfo(self._dtype).eps * lengths * self._length
-
-        def threshold(reached: Tensor) -> Tensor:
-            return self._below(floor.maximum(self._below(reached) - slack) - slack)
-
-        row, column = contenders(estimates, k, threshold)
-        if len(row) * _SINGLE_COST > estimates.numel():
-            return None
-        products = _pair_products(queries.to(self._gallery.dtype), self._gallery, row, column)
-        return row, column, (products / self._norms[column]).float()
-
-    def _rounded(self, centred: Tensor, last: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Rows with their last column in 16 bits; their lengths; and the lengths of their rounding errors."""
-        exact = torch.nn.functional.pad(centred, (0, self._coarse.shape[1] - centred.shape[1]))
-        exact[:, -1] = last
-        coarse = exact.to(self._dtype)
-        return coarse, exact.norm(dim=1, keepdim=True), exact.sub_(coarse).norm(dim=1, keepdim=True)
-
-    def _below(self, values: Tensor) -> Tensor:
-        """Lower by as much as rounding the product's result can move it."""
-        return values - values.abs() * (torch.finfo(self._dtype).eps / 2)
+        count, width = rows.shape
+        # A GPU multiplies integers only in whole tiles.
+        integers = empty((count + -count % 32, width + -width % 8), rows.device, torch.int8).zero_()
+        steps, along, spreads, errors = rows.new_empty(4, count, 1)
+        blocks = cached_spans(rows, rows.device)
+        room = empty((2, blocks[0].stop, width), rows.device)
+        for span in blocks:
+            centred, rounded = room[:, : span.stop - span.start]
+            torch.addcmul(-self._mean, rows[span], 1 / lengths[span], out=centred)
+            along[span, 0] = rows[span] @ self._mean
+            steps[span] = torch.abs(centred, out=rounded).amax(1, keepdim=True).div_(127).clamp_min_(1e-12)
+            integers[span, :width] = torch.round(centred.mul_(1 / steps[span]), out=rounded)
+            spreads[span] = vector_norm(centred, dim=1, keepdim=True)
+            errors[span] = vector_norm(centred.sub_(rounded), dim=1, keepdim=True)
+        doubts = steps**2 * (32 * errors**2 + (spreads + errors) ** 2 / 128) + _FLOAT32_ERROR
+        return integers, steps, along / lengths - self._mean @ self._mean / 2 + doubts, doubts
 
 
 def _pair_products(a: Tensor, b: Tensor, row: Tensor, column: Tensor) -> Tensor:

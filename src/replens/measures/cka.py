@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 from torch import Tensor
 
-from replens.compute.alignment import Centred, Pairs, alignments, alignments_without
-from replens.compute.blocks import Matrix, spans
+from replens.compute.alignment import Pairs, alignments, alignments_without, centred
+from replens.compute.blocks import Matrix, Prepared, spans
 from replens.compute.memory import Device, backing_off, cached_values, solver_device
 from replens.core import registry
 from replens.core.errors import InputError
@@ -81,7 +81,7 @@ def cka_interval(
         check_values(values, name)
     floor = -1.0 if debiased else 0.0
     for dtype, trusted in _TRUSTED.items():
-        hsic, sums = _hsic_without([Centred(values, solver_device(device), dtype) for values in xs], parts, debiased)
+        hsic, sums = _hsic_without([centred(values, solver_device(device), dtype) for values in xs], parts, debiased)
         if (hsic[1:] > trusted * sums[1:]).all():
             break
     else:
@@ -116,8 +116,8 @@ def _ckas(
             break
         used = sorted({i for pair in wanted for i in pair})
         needed = sorted(wanted | {(i, i) for i in used})
-        centred = [Centred(xs[i], device, dtype) for i in used]
-        values, sums = _hsic_of_all(centred, [(used.index(i), used.index(j)) for i, j in needed], debiased)
+        matrices = [centred(xs[i], device, dtype) for i in used]
+        values, sums = _hsic_of_all(matrices, [(used.index(i), used.index(j)) for i, j in needed], debiased)
         hsic = dict(zip(needed, values.tolist(), strict=True))
         clear = dict(zip(needed, (values > trusted * sums).tolist(), strict=True))
         doubtful = {i for i in used if not clear[i, i]}
@@ -133,7 +133,7 @@ def _ckas(
     return [faults.get(i) or faults.get(j) or found[min(i, j), max(i, j)] for i, j in pairs]
 
 
-def _hsic_of_all(xs: Sequence[Centred], pairs: Pairs, debiased: bool) -> tuple[Tensor, Tensor]:
+def _hsic_of_all(xs: Sequence[Prepared], pairs: Pairs, debiased: bool) -> tuple[Tensor, Tensor]:
     """HSIC for each pair, and the sum of K * L that its rounding error is proportional to."""
     sums, rounded, diagonals = alignments(xs, pairs)
     first, second = torch.tensor(pairs).T
@@ -145,7 +145,7 @@ def _hsic_of_all(xs: Sequence[Centred], pairs: Pairs, debiased: bool) -> tuple[T
     return _hsic(sums, diagonal, traces[first] * traces[second], xs[0].shape[0], True), rounded
 
 
-def _hsic_without(xs: Sequence[Centred], parts: Tensor, debiased: bool) -> tuple[Tensor, Tensor]:
+def _hsic_without(xs: Sequence[Prepared], parts: Tensor, debiased: bool) -> tuple[Tensor, Tensor]:
     """The same for (x, y), (x, x) and (y, y), with each part left out and then with none; 0 for too few rows."""
     pairs = [(0, 1), (0, 0), (1, 1)]
     sums = alignments_without(xs, pairs, parts)

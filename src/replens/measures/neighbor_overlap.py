@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from replens.compute.blocks import Matrix
-from replens.compute.memory import Device, solver_device
-from replens.compute.neighbors import top_k, top_k_within
+from replens.compute.memory import Device
+from replens.compute.neighbors import top_k
 from replens.core import registry
 from replens.core.errors import InputError, listing, whole_number
 from replens.measures.inputs import aligned, check_values, matrix
@@ -86,7 +86,7 @@ def nearest_neighbors(
     k = whole_number("k, the number of neighbours to take from the gallery,", k, 1, gallery.shape[0])
     check_values(queries, "queries", varied=False)
     check_values(gallery, "gallery", varied=False)
-    similarities, indices = top_k(queries, gallery, k, device=solver_device(device))
+    similarities, indices = top_k(queries, gallery, k, device=device)
     return similarities.clamp_(-1, 1).numpy(), indices.numpy()
 
 
@@ -94,4 +94,5 @@ def _graph(x: Matrix, name: str, k: int, device: Device) -> np.ndarray:
     x = matrix(x, name)
     k = whole_number("k, the number of neighbours among the other images,", k, 1, x.shape[0] - 1)
     check_values(x, name)
-    return top_k_within(x, k, device=solver_device(device))[1].numpy()
+    each = np.arange(x.shape[0])
+    return top_k(x, x, k, query_groups=each, gallery_groups=each, device=device)[1].numpy()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from replens.compute.cosines import unit_rows
-from replens.compute.memory import Device, solver_device
+from replens.compute.memory import Device
 from replens.compute.neighbors import top_k
 from replens.core.features import Rows
 
@@ -86,7 +86,7 @@ def _distances(
 ) -> np.ndarray:
     k = min(k, reference.shape[0])
     similarities, found = top_k(
-        queries, reference, k, query_groups=query_groups, gallery_groups=reference_groups, device=solver_device(device)
+        queries, reference, k, query_groups=query_groups, gallery_groups=reference_groups, device=device
     )
     return 1 - similarities.where(found >= 0, torch.nan).nanmean(1).nan_to_num().clamp(-1, 1).numpy()
 

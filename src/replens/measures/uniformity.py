@@ -1,19 +1,24 @@
 """How evenly features cover the sphere."""
 
+from itertools import combinations_with_replacement
 from math import inf, log
 from numbers import Real
 
 import torch
 
-from replens.compute.blocks import Matrix
-from replens.compute.cosines import cosine_tiles
-from replens.compute.memory import Device, solver_device
+from replens.compute.blocks import Matrix, Prepared, spans
+from replens.compute.cosines import unit_rows
+from replens.compute.memory import Device, backing_off, solver_device
+from replens.compute.products import gram, product
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.measures.inputs import check_values, matrix
 
+TILE = 1024
+
 
 @registry.measures.register("uniformity", kind="single", bounds=(-8, 0), invariant=("rotation", "scale", "row_scale"))
+@backing_off
 def uniformity(x: Matrix, t: float = 2.0, *, device: Device = None) -> float:
     """How evenly the L2-normalised features cover the sphere; lower is more even.
 
@@ -36,10 +41,16 @@ def uniformity(x: Matrix, t: float = 2.0, *, device: Device = None) -> float:
         raise InputError(f"t must be a positive number, such as 2, but it is {t!r}.")
     x = matrix(x, "The representation")
     check_values(x, "The representation")
-    logs = []
-    for rows, columns, cosines in cosine_tiles(x, solver_device(device)):
-        if rows != columns or len(cosines) > 1:
-            peak = cosines.amax()  # taken out of the exponent, so that no t underflows
-            total = cosines.sub_(peak).mul_(2 * t).exp_().sum().double() * (1 if rows == columns else 2)
-            logs.append(total.log() + 2 * t * (peak.double() - 1))
+    unit = Prepared(x, solver_device(device), unit_rows).hold()
+    blocks, logs = spans(x.shape[0], TILE), []
+    for rows, columns in combinations_with_replacement(blocks, 2):
+        if rows != columns:
+            logs.append(_log_sum(product(unit[rows], unit[columns]), t) + log(2))
+        elif rows.stop - rows.start > 1:
+            logs.append(_log_sum(gram(unit[rows]).fill_diagonal_(-inf), t))
     return min(float(torch.stack(logs).logsumexp(0)) - log(x.shape[0] * (x.shape[0] - 1)), 0.0)
+
+
+def _log_sum(cosines: torch.Tensor, t: float) -> torch.Tensor:
+    peak = cosines.amax()  # taken out of the exponent, so that no t underflows
+    return cosines.sub_(peak).mul_(2 * t).exp_().sum().double().log() + 2 * t * (peak.double() - 1)

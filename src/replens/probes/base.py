@@ -10,10 +10,10 @@ from torch import Tensor
 
 from replens.compute.blocks import Matrix
 from replens.compute.memory import Device
+from replens.compute.selection import best_first
 from replens.core.errors import InputError
 from replens.core.features import Rows
 from replens.probes.inputs import checked_groups, checked_labels, counting_number, new_rows, training_rows
-from replens.probes.ranking import best_first
 from replens.probes.selection import Scoring, Trial
 
 ClassWeight = str | Mapping[object, float] | None
@@ -45,7 +45,7 @@ class Probe(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _best_positions(self, scores: Tensor, depth: int) -> np.ndarray:
-        codes = best_first(scores, depth)
+        codes = best_first(scores, depth)[1].numpy()
         return np.where(codes < 0, -1, self._positions[codes])
 
     def _by_position(self, by_code: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from replens.compute.blocks import Matrix, Prepared, as_tensor, row_blocks
 from replens.compute.cosines import unit_rows
 from replens.compute.kmeans import BATCH_SIZE, closeness, fits_in_memory, kmeans, minibatch_kmeans
 from replens.compute.memory import Device, backing_off, solver_device
+from replens.compute.products import rounded_products
 from replens.core import registry
 from replens.core.features import Rows
 from replens.probes.base import Probe
@@ -62,11 +63,15 @@ class KMeansProbe(Probe):
         wanted = self.n_clusters or len(self.classes_)
         k = min(wanted, len(labels))
         n_init = self.n_init or min(10, max(1, 5_120 // k))
-        unit = Prepared(x, solver_device(self.device)).apply(unit_rows)
+        unit = Prepared(x, solver_device(self.device), unit_rows).hold()
         if batch_size is None and not fits_in_memory(unit, k):
             batch_size = BATCH_SIZE
             self.notes_.append(f"k-means ran in mini-batches of {BATCH_SIZE:,} because of the size of the data.")
-        found = minibatch_kmeans(unit, k, n_init, seed, batch_size) if batch_size else kmeans(unit[:], k, n_init, seed)
+        with rounded_products(unit.device, len(labels)):
+            if batch_size:
+                found = minibatch_kmeans(unit, k, n_init, seed, batch_size)
+            else:
+                found = kmeans(unit[:], k, n_init, seed)
         self.cluster_centers_, self.labels_ = found.centers.cpu().numpy(), found.labels.cpu().numpy()
         self.n_clusters_, self.inertia_ = len(found.centers), found.inertia
         if self.n_clusters_ < wanted:

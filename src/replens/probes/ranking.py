@@ -10,6 +10,7 @@ from torch import Tensor
 
 from replens.compute.blocks import Matrix, as_tensor, spans
 from replens.compute.memory import BLOCK_BYTES
+from replens.compute.selection import best_first
 from replens.core.features import Rows
 
 
@@ -30,19 +31,9 @@ def ranked(probe: BaseEstimator, X: Matrix, depth: int = 5) -> np.ndarray:
         # Equal scores are ordered by each class's scores on the other rows, since column order follows the names.
         order = np.lexsort([*scores[:16], np.where(np.isfinite(scores), scores, 0).sum(0)])[::-1]
         scores[np.arange(len(scores)), classes.get_indexer(np.ravel(probe.predict(block)))] = np.inf
-        best = best_first(torch.from_numpy(scores[:, order]), depth)
+        best = best_first(torch.from_numpy(scores[:, order]), depth)[1].numpy()
         positions[span] = np.where(best < 0, -1, order[best])
     return positions
-
-
-def best_first(scores: Tensor, depth: int) -> np.ndarray:
-    """The columns of each row's highest scores, the earlier of equals first; -1 for -inf. Overwrites `scores`."""
-    columns = torch.full((len(scores), depth), -1, device=scores.device)
-    for place in range(min(depth, scores.shape[1])):
-        value, column = scores.max(1)
-        columns[:, place] = column.where(value > -torch.inf, -1)
-        scores.scatter_(1, column[:, None], -torch.inf)
-    return columns.cpu().numpy()
 
 
 def _scores(probe: BaseEstimator, block: np.ndarray, n_classes: int) -> np.ndarray:

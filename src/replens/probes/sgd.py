@@ -14,10 +14,10 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from replens.compute.blocks import as_tensor
+from replens.compute.selection import best_first
 from replens.core.errors import InputError, ReplensError
 from replens.core.files import atomic
 from replens.core.hashing import fingerprint
-from replens.probes.ranking import best_first
 
 Batches = Callable[[int], Iterable[tuple[list[Tensor], Tensor]]]
 
@@ -95,7 +95,7 @@ class Heads(nn.Module):
     @torch.no_grad()
     def ranked(self, features: Sequence[Tensor], depth: int = 5) -> list[np.ndarray]:
         """Each head's classes for one batch, best first. Feature maps may be flattened."""
-        return [best_first(logits, depth) for logits in self.eval()(features)]
+        return [best_first(logits, depth)[1].numpy() for logits in self.eval()(features)]
 
 
 def train_heads(
