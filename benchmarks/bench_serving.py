@@ -3,12 +3,13 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.bench_extraction import PHOTOS, loader_features
+from benchmarks.bench_extraction import PHOTOS, error_of, loader_features
 from benchmarks.harness import SHARED, Row, benchmark, race, timed
 
 MODEL = "resnet18.tv_in1k"
@@ -20,9 +21,30 @@ transform = timm.data.create_transform(**timm.data.resolve_model_data_config(net
 with torch.inference_mode():
     network(transform(Image.open(sys.argv[2]).convert("RGB"))[None]).softmax(1)
 """
+_FIT_AND_SAVE = """
+import sys, timm, torch
+from sklearn.linear_model import LogisticRegression
+from torchvision.datasets import ImageFolder
+network = timm.create_model(sys.argv[1], pretrained=True, num_classes=0).eval()
+images = ImageFolder(sys.argv[2], timm.data.create_transform(**timm.data.resolve_model_data_config(network)))
+with torch.inference_mode():
+    features = torch.cat([network(batch) for batch, _ in torch.utils.data.DataLoader(images, 8)])
+head = LogisticRegression(max_iter=1000).fit(features, images.targets)
+torch.save([network.state_dict(), head], sys.argv[3])
+"""
+_TO_ONNX = """
+import sys, timm, torch
+network = timm.create_model(sys.argv[1], pretrained=True).eval()
+torch.onnx.export(network, (torch.zeros(2, 3, 224, 224),), sys.argv[2], dynamic_shapes=({0: "batch"},))
+"""
 
 
-def export(data, folder, model=MODEL, **settings):
+def command(*arguments, repeats=1):
+    """The seconds that a fresh Python process takes."""
+    return timed(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True), repeats)[0]
+
+
+def exported(data, folder, model=MODEL, **settings):
     import replens
 
     return replens.compare(data, [model], analyses=["transfer"], repeats=1, **settings).export(folder)
@@ -40,7 +62,7 @@ def against_timm(name, folder, every):
     for path in paths:
         (folder / "photos" / path.parent.name).mkdir(parents=True, exist_ok=True)
         (folder / "photos" / path.parent.name / path.name).symlink_to(path)
-    model = replens.load_exported(export(folder / "photos", folder / "model", name))
+    model = replens.load_exported(exported(folder / "photos", folder / "model", name))
     network = timm.create_model(name, pretrained=True, num_classes=0).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
 
@@ -75,14 +97,98 @@ def predict_resnet50():
 
 @benchmark
 def predict_start():
-    def seconds(*arguments):
-        return timed(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True), 2)[0]
-
     photo = min(PHOTOS.glob("*/*.jpg"))
     with tempfile.TemporaryDirectory() as folder:
-        model = export(PHOTOS, Path(folder, "model"))
-        ours = seconds("-m", "replens", "predict", model, photo, "--out", Path(folder, "labels.csv"))
-    yield race("`replens predict` on one photo", ours, "a timm script", seconds("-c", _ONE_IMAGE, MODEL, photo))
+        model = exported(PHOTOS, Path(folder, "model"))
+        ours = command("-m", "replens", "predict", model, photo, "--out", Path(folder, "labels.csv"), repeats=2)
+    theirs = command("-c", _ONE_IMAGE, MODEL, photo, repeats=2)
+    yield race("`replens predict` on one photo", ours, "a timm script", theirs)
+
+
+def fit_and_save(network, features, labels, path):
+    """The plain export: scikit-learn chooses C and fits, and torch saves."""
+    import torch
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": [0.001, 0.01, 0.1, 1]}, cv=3)
+    torch.save([network.state_dict(), make_pipeline(StandardScaler(), search).fit(features, labels)], path)
+
+
+@benchmark
+def export():
+    """After a study, whose features are in the cache. In a running program the peer is handed them too."""
+    import timm
+
+    import replens
+
+    network = timm.create_model(MODEL, pretrained=True, num_classes=0).eval()
+    inputs = {"400 photos": (PHOTOS, 224), "4,510 signs at 32 px": (SHARED / "gtsrb", 32)}
+    with tempfile.TemporaryDirectory() as scratch:
+        out, model, saved = (Path(scratch, name) for name in ("out", "model", "plain.pt"))
+        for name, (data, size) in inputs.items():
+            results = replens.compare(data, [MODEL], image_size=size, analyses=["transfer"], repeats=1, out=out / name)
+            features = replens.extract(MODEL, data, image_size=size)
+            ours = timed(partial(results.export, model), 2)[0]
+            theirs = timed(partial(fit_and_save, network, np.asarray(features), features.labels, saved))[0]
+            yield race(f"`export`, {name}", ours, "scikit-learn's grid search and torch.save", theirs)
+        ours = command("-m", "replens", "export", out / "400 photos", "--out", model)
+        theirs = command("-c", _FIT_AND_SAVE, MODEL, PHOTOS, saved)
+        yield race("`replens export`, 400 photos", ours, "a script that extracts, fits and saves", theirs)
+
+
+@benchmark
+def export_onnx():
+    """Each in a fresh process, since most of the time is the exporter's start."""
+    import replens
+
+    with tempfile.TemporaryDirectory() as scratch:
+        replens.compare(PHOTOS, [MODEL], analyses=["transfer"], repeats=1, out=Path(scratch, "out"))
+        ours = command("-m", "replens", "export", Path(scratch, "out"), "--out", Path(scratch, "model"), "--onnx")
+        theirs = command("-c", _TO_ONNX, MODEL, Path(scratch, "plain.onnx"))
+    yield race("`replens export --onnx`, 400 photos", ours, "torch.onnx.export of the backbone alone", theirs)
+
+
+@benchmark
+def embedder():
+    """A fitted transformer on images that the cache has not seen, beside a loop over a loaded network."""
+    import timm
+    import torch
+    from PIL import Image
+    from torchvision import transforms
+
+    import replens
+
+    network = timm.create_model(MODEL, pretrained=True, num_classes=0).eval()
+    photos = sorted(PHOTOS.glob("*/*.jpg"))
+    signs = replens.load_dataset(SHARED / "gtsrb").images
+    thumbnails = [signs.open(row) for row in range(4_000)]
+
+    @torch.inference_mode()
+    def loop(images, size, batch):
+        config = timm.data.resolve_model_data_config(network)
+        steps = [transforms.Resize(int(size / config["crop_pct"])), transforms.CenterCrop(size), transforms.ToTensor()]
+        transform = transforms.Compose([*steps, transforms.Normalize(config["mean"], config["std"])])
+        outputs = []
+        for start in range(0, len(images), batch):
+            opened = [Image.open(each) if isinstance(each, Path) else each for each in images[start : start + batch]]
+            outputs.append(network(torch.stack([transform(image.convert("RGB")) for image in opened])))
+        return torch.cat(outputs).numpy()
+
+    inputs = {
+        "1 photo": ([photos[start : start + 1] for start in range(5)], 224, 8),
+        "10 photos": ([photos[start : start + 10] for start in (5, 15, 25)], 224, 10),
+        "365 photos": ([photos[35:]], 224, 8),
+        "4,000 Pillow images at 32 px": ([thumbnails], 32, 128),
+    }
+    for name, (draws, size, batch) in inputs.items():
+        fitted = replens.Embedder(MODEL, size).fit(draws[0])
+        ours = [timed(partial(fitted.transform, images)) for images in draws]
+        theirs = [timed(partial(loop, images, size, batch)) for images in draws]
+        best, peer = (min(seconds for seconds, _ in runs) for runs in (ours, theirs))
+        yield race(f"`Embedder`, {name}", best, "a timm loop", peer, "1x", error_of(ours[0][1], theirs[0][1]))
 
 
 def calibration_error(confidence, right, bins=10):
@@ -109,7 +215,7 @@ def held_out(table, train, size, **settings):
     import replens
 
     with tempfile.TemporaryDirectory() as folder:
-        model = replens.load_exported(export(table[train], folder, image_size=size, **settings))
+        model = replens.load_exported(exported(table[train], folder, image_size=size, **settings))
         return model.predict(table["path"][~train]), table[~train].reset_index(drop=True)
 
 
