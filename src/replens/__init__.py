@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from replens.probes.kmeans import KMeansProbe as KMeansProbe
     from replens.probes.knn import KNNProbe as KNNProbe
     from replens.probes.linear import LinearProbe as LinearProbe
-    from replens.serving import Embedder as Embedder
-    from replens.serving import load_exported as load_exported
+    from replens.serving.embedder import Embedder as Embedder
+    from replens.serving.exported import load_exported as load_exported
     from replens.study.api import check as check
     from replens.study.api import compare as compare
     from replens.study.api import extract as extract
@@ -40,7 +40,7 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "Dataset": "core.dataset",
-    "Embedder": "serving",
+    "Embedder": "serving.embedder",
     "Features": "core.features",
     "InputError": "core.errors",
     "KMeansProbe": "probes.kmeans",
@@ -56,7 +56,7 @@ _HOMES = {
     "extract": "study.api",
     "find": "study.api",
     "load_dataset": "datasets",
-    "load_exported": "serving",
+    "load_exported": "serving.exported",
     "load_model": "models",
     "nearest_neighbors": "measures.neighbor_overlap",
     "neighbor_overlap": "measures.neighbor_overlap",

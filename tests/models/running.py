@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from replens.models import load_backbone, save_backbone
 from replens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from replens.models.sources.saved import load_backbone, save_backbone
 
 
 def pictures(count=3):
@@ -69,7 +69,7 @@ def prefixed(prefix, state):
 
 def survives_saving(model, folder):
     """Whether the model, saved and loaded through JSON, is the same model."""
-    description = json.loads(json.dumps(save_backbone(model, folder / "saved")))
+    description = json.loads(json.dumps(save_backbone(model, folder / ".saved.safetensors")))
     assert str(folder) not in json.dumps(description) + json.dumps(asdict(model.card))
-    again = load_backbone(folder / "saved", description)
+    again = load_backbone(folder / ".saved.safetensors", description)
     return again.card.fingerprint == model.card.fingerprint and torch.equal(run(again)[0], run(model)[0])

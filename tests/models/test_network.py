@@ -1,4 +1,5 @@
 import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -297,10 +298,11 @@ def test_a_small_job_skips_the_rewrites_and_takes_tensors(resnet):
     assert error(few(torch.from_numpy(batch))[0], many(batch)[0]) < 1e-5
 
 
-def test_chunks_shrink_when_memory_runs_out():
+@pytest.mark.parametrize("failure", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS alloc")])
+def test_chunks_shrink_when_memory_runs_out(failure):
     def finish(maps):
         if len(maps) > 2:
-            raise torch.OutOfMemoryError
+            raise failure
         return maps
 
     network = handle(Small(finish)).open([""])
@@ -340,14 +342,37 @@ def test_cuda_flags_are_set_and_put_back(precision, flag):
     assert ([backend.fp32_precision for backend in backends], torch.backends.cudnn.allow_tf32) == before
 
 
-@pytest.mark.parametrize("device", ["cuda", "mps"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("tf32", 1e-2), ("float16", 3e-2)])
-def test_a_device_agrees_with_the_cpu(device, precision, tolerance, resnet, vit):
-    if not getattr(torch, device).is_available():
-        pytest.skip(f"there is no {device} device")
+def test_a_device_agrees_with_the_cpu(accelerator, precision, tolerance, resnet, vit):
+    device, taps = torch.device(accelerator).type, ["stage3", "stage2:window", ""]
     for model in (handle(resnet, 64), handle(vit, 64)):
         batch = torch.from_numpy(np.stack([model.prepare(image) for image in pictures()])).to(device)
-        found = model.open(["stage3", ""], device, precision)(batch)
+        found = model.open(taps, device, precision)(batch)
         assert {values.device.type for values in found} == {device}
-        for values, expected in zip(found, run(model, ["stage3", ""]), strict=True):
+        for values, expected in zip(found, run(model, taps), strict=True):
             assert error(values.cpu(), expected) < tolerance
+
+
+class Scaled(nn.Module):
+    def __init__(self, device):
+        super().__init__()
+        self.factors = torch.tensor([1.0, 2.0, 3.0], device=device)  # no buffer, so `to` leaves it behind
+
+    def forward(self, images):
+        return images.mean((2, 3)) * self.factors
+
+
+def test_a_tensor_kept_as_a_plain_attribute_follows_its_module(cuda):
+    expected = literally(Scaled("cpu"), standard(32))
+    for model in (handle(Scaled("cpu")), handle(Scaled(cuda))):
+        batch = np.stack([model.prepare(image) for image in pictures()])
+        for device in ("cpu", cuda):
+            assert error(model.open([""], device)(batch)[0].cpu(), expected) < 1e-5
+
+
+def test_a_handle_that_is_kept_open_loads_once_and_still_pickles():
+    model = load_model("random:test_resnet", image_size=32)
+    kept = model.kept_open()
+    assert kept.open([""], images=1) is kept.open([""], images=500) is not kept.open(["stage3"])
+    assert model.open([""]) is not model.open([""])
+    assert torch.equal(run(pickle.loads(pickle.dumps(kept)))[0], run(kept)[0])

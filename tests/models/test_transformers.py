@@ -43,7 +43,37 @@ def pooled(output):
     return output.pooler_output
 
 
+def given_to(head):
+    """The function that gives what a model's classifier is given."""
+
+    def features(model, images):
+        seen = []
+        with model.get_submodule(head).register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            model(images)
+        return seen[0]
+
+    return features
+
+
 ENCODERS = {
+    "poolformer": (
+        "PoolFormerForImageClassification",
+        "PoolFormerConfig",
+        {"hidden_sizes": [8] * 4, "depths": [1] * 4},
+        given_to("classifier"),
+    ),
+    "cvt": (
+        "CvtForImageClassification",
+        "CvtConfig",
+        {"embed_dim": [8] * 3, "num_heads": [1] * 3, "depth": [1, 2, 3]},
+        given_to("classifier"),
+    ),
+    "swiftformer": (
+        "SwiftFormerForImageClassification",
+        "SwiftFormerConfig",
+        {"embed_dims": [8] * 4, "depths": [1] * 4},
+        given_to("head"),
+    ),
     "dinov3": ("DINOv3ViTModel", "DINOv3ViTConfig", VIT | {"num_register_tokens": 4}, lambda m, x: pooled(m(x))),
     "dinov3-convnext": (
         "DINOv3ConvNextModel",

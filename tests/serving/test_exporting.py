@@ -197,7 +197,7 @@ def test_an_export_replaces_an_earlier_one_whole_or_not_at_all(results, exported
     results.export(folder, results.models[1])
     before = contents(folder)
     assert before["notes.txt"] == b"mine" and described(folder)["backbone"]["name"] == results.models[1]
-    monkeypatch.setattr("replens.serving.saving.write_description", lambda *_: 1 / 0)
+    monkeypatch.setattr("replens.serving.exported.write_description", lambda *_: 1 / 0)
     for place in (folder, tmp_path / "new"):
         with pytest.raises(ZeroDivisionError):
             results.export(place, results.models[0])

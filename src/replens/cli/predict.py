@@ -17,14 +17,14 @@ def predict(
     **settings: object,
 ) -> None:
     """Answer new images with an exported model."""
-    from replens.serving import load_exported
+    from replens.serving.exported import load_exported
     from replens.serving.predictions import check_csv, write_predictions
 
     out = out.expanduser()
     check_csv(out)
     model = load_exported(exported, device=device)
     dataset = model.read(images, **settings)
-    counts = write_predictions(model.tables(dataset, model.open(len(dataset))), out)
+    counts = write_predictions(model.tables(dataset, model.backbone), out)
     echo(f"Saved {counts.predicted:,} prediction{'' if counts.predicted == 1 else 's'} to {out}")
     if counts.unfamiliar:
         echo(f"Unlike the images that the model was fitted on: {counts.unfamiliar:,}. See the column `unfamiliar`.")

@@ -100,26 +100,33 @@ def computed_tensors(module: nn.Module) -> dict[int, object]:
     return {id(value): value.detach().clone() for value in values if isinstance(value, Tensor) and not value.is_leaf}
 
 
+def moved(module: nn.Module, device: torch.device | str) -> nn.Module:
+    """`module.to(device)`, and with it the tensors that its author kept as plain attributes, not as buffers."""
+    for part in module.modules():
+        vars(part).update({name: value.to(device) for name, value in vars(part).items() if isinstance(value, Tensor)})
+    return module.to(device)
+
+
 class Normalise(nn.Module):
     """Stacked `prepare` arrays as the N x C x H x W input of a module, which may change it in place."""
 
-    mean: Tensor
-    std: Tensor
+    scale: Tensor
+    shift: Tensor
 
     def __init__(self, preprocessing: Preprocessing | Transform) -> None:
         super().__init__()
         self.done = isinstance(preprocessing, Transform)
         if isinstance(preprocessing, Preprocessing):
             # Whole rows at a time: broadcasting over 3 channels is several times slower.
-            for name in ("mean", "std"):
-                self.register_buffer(name, torch.tensor(getattr(preprocessing, name)).repeat(preprocessing.size, 1))
+            mean, std = torch.tensor([preprocessing.mean, preprocessing.std])[:, None].repeat(1, preprocessing.size, 1)
+            self.scale, self.shift = nn.Buffer(1 / (255 * std)), nn.Buffer(-mean / std)
 
     def forward(self, batch: Tensor) -> Tensor:
         images = batch.to(torch.float32, copy=True)
         if self.done:
             return images
-        columns = len(self.mean) if batch.shape[2] == len(self.mean) else 1
-        return images.div_(255).sub_(self.mean[:columns]).div_(self.std[:columns]).permute(0, 3, 1, 2)
+        columns = len(self.scale) if batch.shape[2] == len(self.scale) else 1
+        return torch.addcmul(self.shift[:columns], images, self.scale[:columns], out=images).permute(0, 3, 1, 2)
 
 
 def main_tensor(output: object) -> Tensor | None:

@@ -27,16 +27,9 @@ class PoolEntry:
     operations: int
     """For one image at `image_size`."""
 
-    def load(self) -> Model:
-        return load_model(self.source, image_size=self.image_size)
-
 
 def pool(name: str) -> list[PoolEntry]:
-    """The models of the pool `small`, `base` or `large`, the cheapest first. Each pool includes the smaller ones.
-
-    Example:
-        >>> models = [entry.load() for entry in pool("small")]
-    """
+    """The models of the pool `small`, `base` or `large`, the cheapest first. Each pool includes the smaller ones."""
     if name not in POOLS:
         raise unknown_name("pool", name, POOLS)
     tables = tomllib.loads(Path(__file__).with_name("pool.toml").read_text(encoding="utf-8"))

@@ -1,12 +1,13 @@
 """The lazy handle on a model."""
 
+import copy
 import json
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from PIL import Image
@@ -46,6 +47,7 @@ class Model:
     unit: str = "epoch"
     replicate: int | None = None
     flops: float | None = None
+    _kept: "dict[object, Network] | None" = field(default=None, init=False)
 
     @cached_property
     def stored(self) -> Features | None:
@@ -126,19 +128,18 @@ class Model:
         self._require_network()
         resolved = [self.resolve(tap) for tap in taps]
         with _loading:
-            return Network(self.backbone(), self.card, resolved, device, precision, compile, images)
+            if self._kept is None:
+                return Network(self.backbone(), self.card, resolved, device, precision, compile, images)
+            key = (*resolved, str(device), precision, compile)
+            if key not in self._kept:
+                self._kept[key] = Network(self.backbone(), self.card, resolved, device, precision, compile)
+            return self._kept[key]
 
-    def plain_module(self, tap: str = "") -> "torch.nn.Module":
-        """A module from uint8 N x H x W x 3 prepared images to N x width features, with no rewrites: fit for ONNX."""
-        from replens.models.taps import PlainModule
-
-        backbone = self.backbone()
-        if not isinstance(backbone.preprocessing, Preprocessing):
-            raise InputError(
-                f"{self.name} is preprocessed by a function, which a graph cannot hold. Give it an image size, or "
-                "load it with preprocess=replens.models.Preprocessing(...)."
-            )
-        return PlainModule(backbone, self.card, self.resolve(tap)).eval()
+    def kept_open(self) -> Self:
+        """A handle that keeps each network that it opens, for a program that runs it again and again."""
+        model = copy.copy(self)
+        model._kept = {}
+        return model
 
     def backbone(self) -> "Backbone":
         """The loaded network that the card describes, so that features are never filed under other weights."""
@@ -203,6 +204,9 @@ class Model:
                 return None
             settings["target"] = content
         return fingerprint(settings)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_kept": None if self._kept is None else {}}
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})" if self.epoch is None else f"Model({self.name!r}, {self.unit} {self.epoch})"

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +10,10 @@ from torch import Tensor, nn
 
 from replens.compute.device import free_bytes
 from replens.core.errors import InputError, unknown_name
-from replens.models.backbone import Backbone, Normalise, shallow_copy
+from replens.models.backbone import Backbone, Normalise, moved, shallow_copy
 from replens.models.card import PRECISIONS, Card
 from replens.models.fast import accelerate
-from replens.models.survey import agree, fixed_batch
+from replens.models.survey import agree, fixed_batch, fixed_pixels
 from replens.models.taps import Tapped
 
 _HALF_TYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -24,8 +23,9 @@ _DEVICE_PIXELS = 256 * 224 * 224
 """In one chunk at most. Larger ones are no faster."""
 _BYTES_PER_PIXEL = 1024
 """Of activations: about three times what a ResNet-50 or a ViT-L holds at once."""
-_REWRITE_PIXELS = 24 * 224 * 224
-"""Rewriting a network and checking it takes about as long as it saves on this many."""
+_REWRITE_CPU_PIXELS = 24 * 224 * 224
+_REWRITE_DEVICE_PIXELS = 20_000 * 224 * 224
+"""Rewriting a network and checking it, both on the host, take about as long as they save on this many."""
 _REWRITE_TOLERANCE = 3e-5
 _FLOAT16_TOLERANCE = 0.1
 _cuda_flags = threading.RLock()
@@ -57,49 +57,44 @@ class Network:
         self._tapped = Tapped(shallow_copy(backbone.module), backbone, card, taps)
         self.accelerated = False
         self._channels_last = trusted
-        if trusted and (images is None or images * card.image_size**2 >= _REWRITE_PIXELS):
+        enough = _REWRITE_CPU_PIXELS if on_cpu else _REWRITE_DEVICE_PIXELS
+        if trusted and (images is None or images * card.image_size**2 >= enough):
             self._rewrite(backbone, card, taps, cpu_kernels=on_cpu and precision not in _HALF_TYPES and not compile)
-        self._tapped.to(self.device)
+        moved(self._tapped, self.device)
+        pixels = _CPU_PIXELS if on_cpu else min(_DEVICE_PIXELS, free_bytes(self.device) // 2 // _BYTES_PER_PIXEL)
+        self.batch_size = min(max(1, pixels // card.image_size**2), 128 if on_cpu else 1024)
         self.compiled: list[nn.Module] = []
         if precision == "float16":
             self._refuse_overflow(backbone)
         if compile and trusted:
             self.compiled = _compile(self._tapped.module, "", [tap.rpartition(":")[0] for tap in taps])
-        pixels = _CPU_PIXELS if on_cpu else min(_DEVICE_PIXELS, free_bytes(self.device) // 2 // _BYTES_PER_PIXEL)
-        self.batch_size = min(max(1, pixels // card.image_size**2), 128 if on_cpu else 1024)
 
     def __call__(self, batch: np.ndarray | Tensor) -> list[Tensor]:
         if isinstance(batch, np.ndarray):
             batch = torch.from_numpy(np.require(batch, requirements=["C", "W"]))
         if not len(batch):
             return [values[:0] for values in self(batch.new_zeros(1, *batch.shape[1:]))]
-        batch = batch.to(self.device, non_blocking=self.device.type == "cuda")
         with self._lock:
-            features = self._chunked(batch)
-        if batch.is_floating_point():  # A fused ReLU turns NaN into 0, which would hide a broken input.
-            broken = ~batch.flatten(1).isfinite().all(1)
-            features = [each.masked_fill(broken.view(-1, *[1] * (each.ndim - 1)), torch.nan) for each in features]
-        return features
+            return self._chunked(batch.to(self.device, non_blocking=self.device.type == "cuda"), self.precision)
 
-    def _chunked(self, batch: Tensor) -> list[Tensor]:
+    def _chunked(self, batch: Tensor, precision: str) -> list[Tensor]:
         """Backs off to smaller chunks when memory runs out, and to plain torch if compiling or the layout fails."""
         while True:
             chunks = batch.tensor_split(-(-len(batch) // self.batch_size))
             compiled, unchecked_layout = self.compiled, self._channels_last and not self.accelerated
             try:
-                results = [self._forward(self._normalise(chunk), self.precision) for chunk in chunks]
+                results = [self._forward(self._normalise(chunk), precision) for chunk in chunks]
                 return [torch.cat(parts) if len(parts) > 1 else parts[0] for parts in zip(*results, strict=True)]
-            except torch.OutOfMemoryError:
-                if len(chunks[0]) == 1:
+            except Exception as error:
+                out_of_memory = isinstance(error, torch.OutOfMemoryError) or "MPS backend out of memory" in str(error)
+                if out_of_memory and len(chunks[0]) > 1:
+                    self.batch_size = len(chunks[0]) // 2
+                elif out_of_memory or not (compiled or unchecked_layout):
                     raise
-                self.batch_size = len(chunks[0]) // 2
-            except Exception:
-                if not (compiled or unchecked_layout):
-                    raise
-                self._channels_last = self.accelerated
-                for part in compiled:
-                    vars(part).pop("forward", None)
-                self.compiled = []
+                else:
+                    self._channels_last, self.compiled = self.accelerated, []
+                    for part in compiled:
+                        vars(part).pop("forward", None)
 
     def _forward(self, images: Tensor, precision: str) -> list[Tensor]:
         layout = torch.channels_last if self._channels_last else torch.contiguous_format
@@ -124,9 +119,8 @@ class Network:
                     return
 
     def _refuse_overflow(self, backbone: Backbone) -> None:
-        batch = fixed_batch(backbone).to(self.device)
-        self._channels_last = self.accelerated
-        exact, half = self._forward(batch.clone(), "float32"), self._forward(batch, "float16")
+        batch = fixed_pixels(backbone).to(self.device)
+        exact, half = self._chunked(batch, "float32"), self._chunked(batch, "float16")
         if not all(agree(*pair, _FLOAT16_TOLERANCE) for pair in zip(half, exact, strict=True)):
             raise InputError(f"{backbone.architecture} overflows in float16. Use the precision bfloat16 or float32.")
 
@@ -134,8 +128,7 @@ class Network:
 @contextmanager
 def cuda_arithmetic(precision: str) -> Iterator[None]:
     """Keep float32 exact unless TF32 is asked for. The flags belong to the process, so they are put back."""
-    cudnn: Any = torch.backends.cudnn
-    backends: list[Any] = [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn]
+    backends = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
     with _cuda_flags:
         before = [backend.fp32_precision for backend in backends]
         try:

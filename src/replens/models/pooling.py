@@ -27,7 +27,8 @@ def pool(output: Tensor, layout: str, how: str, prefix_tokens: int, image_size: 
         return functional.avg_pool2d(grid, *_VISSL_WINDOWS[height])
     # Elsewhere, as many windows as the VISSL stage with the nearest stride has.
     side = _GRIDS[min(_GRIDS, key=lambda known: abs(math.log(known / 224 * image_size / height)))]
-    return functional.adaptive_avg_pool2d(grid, (min(side, height), min(side, width)))
+    maps = grid.cpu() if grid.is_mps else grid  # There, windows must divide the map evenly.
+    return functional.adaptive_avg_pool2d(maps, (min(side, height), min(side, width))).to(grid.device)
 
 
 def default_features(output: Tensor, layout: str, prefix_tokens: int) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
+from replens.core.cropping import resized_square
 from replens.core.errors import InputError, unknown_name
 from replens.core.hashing import fingerprint
 
@@ -13,7 +14,6 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 _MODES = ("center", "squash", "border")
 _THUMBNAIL = 64
-_LONGEST_RESIZE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ class Preprocessing:
         return cls(size, round(size * 256 / 224), **changes)
 
     @classmethod
-    def trained_at(cls, size: int, **changes: Any) -> Self:
+    def trained_at(cls, size: int) -> Self:
         """The view for a network trained at `size`: the standard one, but thumbnails have no margin to lose."""
-        return cls(size, size, **changes) if size <= _THUMBNAIL else cls.standard(size, **changes)
+        return cls(size, size) if size <= _THUMBNAIL else cls.standard(size)
 
     def at(self, size: int | None) -> Self:
         """The same view at another size."""
@@ -58,7 +58,7 @@ class Preprocessing:
             return self
         return replace(self, size=size, resize=round(size * self.resize / self.size))
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         return asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
 
     @property
@@ -73,20 +73,10 @@ class Preprocessing:
             return np.asarray(image.resize((self.size, self.size), resample))
         width, height = self._resized(*image.size)
         left, top = self._offset(width), self._offset(height)
-        box = (left, top, left + self.size, top + self.size)
-        if max(width, height) > _LONGEST_RESIZE and min(left, top) >= 0:  # A thin strip would take gigabytes whole.
-            x, y = image.width / width, image.height / height
-            source = (left * x, top * y, min(box[2] * x, image.width), min(box[3] * y, image.height))
-            return np.asarray(image.resize((self.size, self.size), resample, source))
-        if self.mode == "center" and left > 0 and top >= 0 and image.height < 100 * min(image.width, self.size):
-            # Pillow resizes rows and then columns, so leaving out the unused columns in between changes no pixel.
-            image = image.resize((width, image.height), resample).crop((left, 0, box[2], image.height))
-            width, box = self.size, (0, top, self.size, box[3])
-        image = image.resize((width, height), resample)
         if self.mode != "border":
-            return np.asarray(image.crop(box))
+            return resized_square(image, (width, height), left, top, self.size, resample)
         canvas = Image.new("RGB", (self.size, self.size), tuple(round(255 * value) for value in self.mean))
-        canvas.paste(image, (-left, -top))
+        canvas.paste(image.resize((width, height), resample), (-left, -top))
         return np.asarray(canvas)
 
     def _resized(self, width: int, height: int) -> tuple[int, int]:

@@ -26,9 +26,12 @@ _CHANNELS_FIRST = (nn.Conv2d, nn.BatchNorm2d, nn.GroupNorm, nn.MaxPool2d, nn.Avg
 _TOLERANCE = 1e-4
 
 
+def fixed_pixels(backbone: Backbone) -> Tensor:
+    return torch.from_numpy(np.stack([backbone.preprocessing.prepare(picture) for picture in fixed_images()]))
+
+
 def fixed_batch(backbone: Backbone) -> Tensor:
-    arrays = np.stack([backbone.preprocessing.prepare(picture) for picture in fixed_images()])
-    return Normalise(backbone.preprocessing)(torch.from_numpy(arrays)).contiguous()
+    return Normalise(backbone.preprocessing)(fixed_pixels(backbone)).contiguous()
 
 
 def agree(ours: Tensor, reference: Tensor, tolerance: float) -> bool:

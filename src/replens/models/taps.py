@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from replens.core.errors import InputError
-from replens.models.backbone import Backbone, Normalise, main_tensor, shallow_copy
+from replens.models.backbone import Backbone, main_tensor, shallow_copy
 from replens.models.card import CLUSTERS, Card
 from replens.models.pooling import default_features, pool
 
@@ -64,16 +64,3 @@ def _keep(local: threading.local, card: Card, tap: str, wanted: int, *call: obje
     local.found[tap] = pool(output, card.layouts[layer], how, card.prefix_tokens, card.image_size)
     if len(local.found) == wanted:
         raise _Finished
-
-
-class PlainModule(nn.Module):
-    """From uint8 N x H x W x 3 images to the N x width features of one tap, by the library's own layers."""
-
-    def __init__(self, backbone: Backbone, card: Card, tap: str) -> None:
-        super().__init__()
-        self.normalise = Normalise(backbone.preprocessing)
-        # An exporter cannot follow a pass that stops early, and drops the unused layers itself.
-        self.tapped = Tapped(shallow_copy(backbone.module), backbone, card, [tap], stop=False)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.tapped(self.normalise(images).contiguous())[0].flatten(1)

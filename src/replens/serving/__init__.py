@@ -1,6 +1,4 @@
-"""A working model: saved, loaded and run on new images; and a backbone as a scikit-learn transformer."""
+"""A working model: saved, loaded and run on new images; and a backbone as a scikit-learn transformer.
 
-from replens.serving.embedder import Embedder
-from replens.serving.exported import ExportedModel, load_exported
-
-__all__ = ["Embedder", "ExportedModel", "load_exported"]
+Predicting imports neither scikit-learn nor `evaluation`, which would add a quarter to the time of a short run.
+"""

@@ -71,7 +71,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             )
         backbone.resolve(self.layer)
         dataset = settle_pixels(_read(X), bands=self.bands, intensity=self.intensity, framing=self.framing)
-        self.model_, self.decoding_, self.framing_ = backbone, dataset.decoding, dataset.framing
+        self.model_, self.decoding_, self.framing_ = backbone.kept_open(), dataset.decoding, dataset.framing
         return self
 
     def transform(self, X: Iterable[object]) -> np.ndarray:

@@ -1,15 +1,16 @@
 """A backbone with its head, which answers new images exactly as it read those that it was fitted on."""
 
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load
+from safetensors.numpy import load, save
 
 from replens.compute.device import pick_device
 from replens.core.dataset import Dataset
@@ -18,8 +19,21 @@ from replens.core.progress import progress, say
 from replens.core.section import Record
 from replens.extraction import Decoded, FeatureCache, Stream
 from replens.measures.outliers import Familiarity
-from replens.models import Model, load_backbone
-from replens.serving.folder import BACKBONE, DESCRIPTION, HEAD, content_key, damaged, read_description
+from replens.models import Model
+from replens.models.sources.saved import load_backbone
+from replens.serving.card import model_card
+from replens.serving.folder import (
+    BACKBONE,
+    CARD,
+    DESCRIPTION,
+    GRAPH,
+    HEAD,
+    content_key,
+    damaged,
+    read_description,
+    write_description,
+)
+from replens.serving.graph import write_graph
 from replens.serving.heads import Gallery, LinearHead
 from replens.serving.images import gather, read_as_before
 
@@ -61,7 +75,7 @@ class ExportedModel:
             >>> load_exported("model/").predict("new-photos/")[["id", "prediction"]]  # doctest: +SKIP
         """
         dataset = self.read(images, root=root, image_column=image_column, bands=bands, intensity=intensity)
-        return pd.concat(self.tables(dataset, self._stream), ignore_index=True)
+        return pd.concat(self.tables(dataset, self._kept_open), ignore_index=True)
 
     def prepare(self, image: object) -> np.ndarray:
         """One image as the ONNX graph takes it: uint8 H x W x 3, or T x H x W x 3 if the framing is `tiles`."""
@@ -77,13 +91,10 @@ class ExportedModel:
         decoding = dataset.decoding | {name: options[name] for name in ("bands", "intensity") if name in options}
         return read_as_before(dataset, decoding, self.description["framing"])
 
-    def open(self, images: int | None = None) -> Stream:
-        """The network, made ready for about this many images."""
-        cache = FeatureCache(pick_device(self.device), self.description["precision"])
-        return Stream(cache, self.backbone, [self.description["layer"]], images)
-
-    def tables(self, dataset: Dataset, stream: Stream) -> Iterator[pd.DataFrame]:
+    def tables(self, dataset: Dataset, backbone: Model) -> Iterator[pd.DataFrame]:
         """The rows of `predict`, a few hundred at a time. Files that were listed but cannot be opened come last."""
+        cache = FeatureCache(pick_device(self.device), self.description["precision"])
+        stream = Stream(cache, backbone, [self.description["layer"]], len(dataset))
         absent = [(name, f"Cannot read {name}: it is missing.") for name in dataset.missing]
         absent += [(name, f"Cannot read {name}: save this kind of image as TIFF or PNG.") for name in dataset.unread]
         unreadable: dict[int, str] = {}
@@ -107,6 +118,17 @@ class ExportedModel:
         for reason in [*unreadable.values(), *dict(absent).values()]:
             say(reason)
 
+    def save(self, folder: Path, onnx: bool) -> None:
+        """Write all that goes beside the backbone's weights, which lie in `folder` already."""
+        arrays = self.head.arrays | vars(self.familiarity)
+        (folder / HEAD).write_bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
+        shutil.copymode(folder / HEAD, folder / BACKBONE)  # safetensors makes a file that only its owner can read
+        (folder / CARD).write_text(model_card(self.description, onnx), encoding="utf-8")
+        if onnx:
+            tiled = self.description["framing"] == "tiles"
+            write_graph(self.backbone, self.description["layer"], self.head, tiled, folder / GRAPH)
+        write_description(folder, self.description)
+
     def _table(self, ids: np.ndarray, features: list[np.ndarray], errors: Sequence[str | None]) -> pd.DataFrame:
         """`features` has a row for each image that has no error."""
         # With no features, one stand-in row gives the columns and is then dropped.
@@ -122,11 +144,8 @@ class ExportedModel:
         return answers
 
     @cached_property
-    def _stream(self) -> Stream:
-        return self.open()
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(replace(self))  # without the open network
+    def _kept_open(self) -> Model:
+        return self.backbone.kept_open()
 
     def __repr__(self) -> str:
         return f"ExportedModel({self.backbone.name!r}, task={self.description['task']!r})"
@@ -153,13 +172,10 @@ def load_exported(folder: str | os.PathLike[str], *, device: str = "auto") -> Ex
             raise damaged(path / BACKBONE)
         if not (path / HEAD).is_file() or content_key(path / HEAD) != description["files"][HEAD]:
             raise damaged(path / HEAD)
-        state, task, names = load((path / HEAD).read_bytes()), description["task"], description["classes"]
-        if task == "retrieve":
-            head: LinearHead | Gallery = Gallery.from_state(state, names, description["gallery"])
-        else:
-            head = LinearHead.from_state(state, task, names)
-        backbone = load_backbone(path, description["backbone"])
-        _ = backbone.card  # loads and checks the weights
+        arrays, task, names = load((path / HEAD).read_bytes()), description["task"], description["classes"]
+        familiarity = Familiarity(arrays.pop("reference"), arrays.pop("threshold").item())
+        head = Gallery(names, description["gallery"], arrays) if task == "retrieve" else LinearHead(task, names, arrays)
+        backbone = load_backbone(path / BACKBONE, description["backbone"])
     except (KeyError, TypeError):
         raise damaged(path / DESCRIPTION) from None
-    return ExportedModel(backbone, head, Familiarity.from_state(state), description, device)
+    return ExportedModel(backbone, head, familiarity, description, device)

@@ -18,12 +18,11 @@ from replens.core.section import Record
 from replens.evaluation import RETRIEVAL, Head, ProbeSpec, baseline, fit_probe
 from replens.extraction import Inputs, Need, fill
 from replens.measures.outliers import Familiarity
-from replens.models import load_backbone, save_backbone
+from replens.models.sources.saved import load_backbone, save_backbone
 from replens.serving.exported import ExportedModel
 from replens.serving.folder import BACKBONE, CARD, DESCRIPTION, GRAPH, HEAD, check_replaceable, replacing
 from replens.serving.graph import require_onnx
 from replens.serving.heads import Gallery, LinearHead, interval_margin
-from replens.serving.saving import save_rest
 from replens.study.opening import OpenStudy, dataset_key, load_plugins, open_study
 from replens.study.spec import Study
 from replens.study.trials import make_trial
@@ -64,13 +63,15 @@ def export_results(
     opened = _reopened(results, dataset, row["model"], device)
     trial = make_trial(opened, *opened.datasets[0])
     with replacing(path) as scratch:
-        backbone = save_backbone(trial.models[0], scratch)  # first, since some models cannot be saved
-        load_backbone(scratch, backbone).resolve(row["layer"])  # what would not load again is never exported
+        saved = save_backbone(trial.models[0], scratch / BACKBONE)  # first, since some models cannot be saved
+        backbone = load_backbone(scratch / BACKBONE, saved)  # what would not load again is never exported
+        backbone.resolve(row["layer"])
         fit = _deciding_fit(opened, trial, results.verdict[dataset], row["layer"])
         head, familiarity, count = _refitted(fit)
-        description = _description(fit, count) | {"backbone": backbone}
-        description["expected"] = _expected(results, fit, row)
-        save_rest(ExportedModel(fit.model, head, familiarity, description), scratch, onnx)
+        description = _description(fit, count) | {"backbone": saved, "expected": _expected(results, fit, row)}
+        if isinstance(head, Gallery):
+            description["gallery"] = head.ids
+        ExportedModel(backbone, head, familiarity, description).save(scratch, onnx)
     return Path(folder).expanduser()
 
 
@@ -177,7 +178,8 @@ def _refitted(fit: Fit) -> tuple[LinearHead | Gallery, Familiarity, int]:
     if target.task.name == "regress":
         outputs = fit.outputs()
         margin = interval_margin(np.array([run.answers.predicted - outputs.truth.values for run in outputs.runs]))
-    return LinearHead(probe, names, margin), familiarity, len(rows)
+    arrays = {name: value for name, value in vars(probe).items() if isinstance(value, np.ndarray)}
+    return LinearHead(probe.task, names, arrays | {"margin": np.array([margin])}), familiarity, len(rows)
 
 
 def _description(fit: Fit, images: int) -> Record:

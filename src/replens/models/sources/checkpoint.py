@@ -49,7 +49,7 @@ def from_file(request: Request) -> Backbone:
     if "class_embedding" in matching.subtree(tensors, prefix) and source.startswith("a guess"):
         view = replace(view, resize=view.size)  # CLIP leaves no margin around its crop.
     if request.run:
-        view = Preprocessing.trained_at(view.size, mean=request.run["mean"], std=request.run["std"])
+        view = replace(Preprocessing.trained_at(view.size), mean=request.run["mean"], std=request.run["std"])
         source = "that of its pretraining run"
     elif request.preprocess is None:
         view, source = metadata.preprocessing(view, source)

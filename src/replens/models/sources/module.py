@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from replens.core import registry
 from replens.core.errors import InputError
-from replens.models.backbone import Backbone, call, computed_tensors, shallow_copy
+from replens.models.backbone import Backbone, call, computed_tensors, moved, shallow_copy
 from replens.models.preprocessing import Preprocessing
 from replens.models.request import Request
 
@@ -27,7 +27,7 @@ def snapshot(module: Any) -> nn.Module:
         raise InputError(f"This {type(module).__name__} must survive copy.deepcopy, but: {error}") from error
     for tensor in private.parameters():
         tensor.detach_().grad = None
-    return private.cpu().float()
+    return moved(private, "cpu").float()
 
 
 @registry.models.register("module")

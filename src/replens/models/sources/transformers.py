@@ -27,6 +27,8 @@ from replens.models.transform import Transform
 
 _GREY_LEVEL = 1 / 255
 _UNUSED = ("num_batches_tracked", "mask_token")
+_NORM_IN_CLASSIFIER = tuple(f"{name}ForImageClassification" for name in ("PoolFormer", "Cvt", "SwiftFormer"))
+"""Their encoders end before the final norm, so these are kept whole, but for the layers that give class scores."""
 _NAFLEX_EXTRAS = 3
 """Columns after each patch's pixels: whether it is real, and the rows and columns of the grid."""
 
@@ -73,6 +75,10 @@ def awaiting_weights(recipe: Recipe) -> Backbone:
 
 def encoder(model: Any) -> Any:
     """The part of a transformers model that sees images, without masking or a pooler that may never have trained."""
+    if type(model).__name__ in _NORM_IN_CLASSIFIER:
+        for name in model._modules.keys() & {"classifier", "head", "dist_head"}:
+            model.add_module(name, nn.Identity())
+        return model
     for part in ("base_model", "vision_model"):
         inner = getattr(model, part, None)
         if inner is not None and _takes(inner, "pixel_values"):
@@ -106,9 +112,11 @@ def features(model: Any, images: Tensor) -> Tensor:
     return output[0][:, 1:].mean(1) if getattr(config, "use_mean_pooling", False) else output[0]
 
 
-def _model_class(config: object) -> tuple[Any, Options]:
+def _model_class(config: Any) -> tuple[Any, Options]:
     """The class without a head, and the keywords that give it its pooler, which data2vec leaves out unasked."""
     transformers = _library()
+    if config.architectures and config.architectures[0] in _NORM_IN_CLASSIFIER:
+        return getattr(transformers, config.architectures[0]), {}
     kind = transformers.MODEL_MAPPING.get(type(config), None)
     kind = kind or getattr(transformers, type(config).__name__.replace("Config", "Model"))  # Some vision halves.
     return kind, {"add_pooling_layer": True} if "add_pooling_layer" in inspect.signature(kind).parameters else {}
