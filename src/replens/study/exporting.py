@@ -23,10 +23,10 @@ from replens.serving.exported import ExportedModel
 from replens.serving.folder import BACKBONE, CARD, DESCRIPTION, GRAPH, HEAD, check_replaceable, replacing
 from replens.serving.graph import require_onnx
 from replens.serving.heads import Gallery, LinearHead, interval_margin
+from replens.study.files import library_versions, plain
 from replens.study.opening import OpenStudy, dataset_key, load_plugins, open_study
 from replens.study.spec import Study
 from replens.study.trials import make_trial
-from replens.study.writing import library_versions, plain
 
 
 def export_results(
