@@ -14,11 +14,11 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from replens.compute.device import cuda_arithmetic
 from replens.core.errors import InputError
 from replens.models import Preprocessing, load_model
 from replens.models.fast.onednn import Convolution, Product
 from replens.models.fast.winograd import Winograd
-from replens.models.network import cuda_arithmetic
 from tests.models.running import error, literally, lived_in, made, pictures, run, standard
 
 STAGES = [f"stage{number}" for number in range(1, 6)]

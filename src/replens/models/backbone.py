@@ -126,7 +126,7 @@ class Normalise(nn.Module):
         if self.done:
             return images
         columns = len(self.scale) if batch.shape[2] == len(self.scale) else 1
-        return torch.addcmul(self.shift[:columns], images, self.scale[:columns], out=images).permute(0, 3, 1, 2)
+        return images.mul_(self.scale[:columns]).add_(self.shift[:columns]).permute(0, 3, 1, 2)
 
 
 def main_tensor(output: object) -> Tensor | None:

@@ -1,14 +1,14 @@
 """A backbone on a device, giving the features of several taps from one forward pass."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from replens.compute.device import free_bytes
+from replens.compute.device import cuda_arithmetic, free_bytes
 from replens.core.errors import InputError, unknown_name
 from replens.models.backbone import Backbone, Normalise, moved, shallow_copy
 from replens.models.card import PRECISIONS, Card
@@ -28,7 +28,6 @@ _REWRITE_DEVICE_PIXELS = 20_000 * 224 * 224
 """Rewriting a network and checking it, both on the host, take about as long as they save on this many."""
 _REWRITE_TOLERANCE = 3e-5
 _FLOAT16_TOLERANCE = 0.1
-_cuda_flags = threading.RLock()
 
 
 class Network:
@@ -123,21 +122,6 @@ class Network:
         exact, half = self._chunked(batch, "float32"), self._chunked(batch, "float16")
         if not all(agree(*pair, _FLOAT16_TOLERANCE) for pair in zip(half, exact, strict=True)):
             raise InputError(f"{backbone.architecture} overflows in float16. Use the precision bfloat16 or float32.")
-
-
-@contextmanager
-def cuda_arithmetic(precision: str) -> Iterator[None]:
-    """Keep float32 exact unless TF32 is asked for. The flags belong to the process, so they are put back."""
-    backends = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
-    with _cuda_flags:
-        before = [backend.fp32_precision for backend in backends]
-        try:
-            for backend in backends:
-                backend.fp32_precision = "tf32" if precision == "tf32" else "ieee"
-            yield
-        finally:
-            for backend, value in zip(backends, before, strict=True):
-                backend.fp32_precision = value
 
 
 def has_fast_bfloat16(device: torch.device | str) -> bool:
