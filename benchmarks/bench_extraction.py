@@ -88,25 +88,26 @@ def feeding(counts=(400, 4_000), device="cpu"):
 
 
 @benchmark
-def feeding_corruptions(count=400, device="cpu"):
-    """The most that the cores can offer a GPU: 15 of the 75 conditions for each photo, to a free model."""
-    import joblib
+def feeding_stage(count=400):
+    """What one feeding process can offer a GPU: photos as they are, and in 15 of the 75 corrupted conditions each."""
+    import cv2
 
     import replens
     from replens import views
-    from replens.compute.device import pick_device
-    from replens.extraction import FeatureCache, Inputs, Need, fill
+    from replens.extraction.feeding import CELL, Feeder
 
+    data, model = replens.load_dataset(PHOTOS), replens.load_model(Free(), preprocess=Preprocessing())
     conditions = [views.get_view(f"{name}:{level}") for name in views.corruptions() for level in views.SEVERITIES]
-    with tempfile.TemporaryDirectory() as name:
-        data = replens.load_dataset(many_photos(Path(name), count))
-        rows = np.repeat(np.arange(count), 15)
-        inputs = Inputs(data, rows, tuple(conditions), np.arange(len(rows)) % len(conditions))
-        needs = [Need(replens.load_model(Free(), preprocess=Preprocessing()), "", inputs)]
-        seconds, outcome = timed(lambda: cold(lambda: fill(FeatureCache(pick_device(device)), data, needs)), 2)
-    rate = len(rows) / seconds
-    each = f"{rate / joblib.cpu_count():,.0f} a core"
-    yield Row("Feeding corruptions alone", f"{rate:,.0f} images/s", "", each, "", f"{len(outcome.failed)} failed")
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(0)
+    for work, shown, each in (("photos", [None], 1), ("corruptions", conditions, 15)):
+        numbers = np.arange(count * each)
+        cells = np.zeros(len(numbers), CELL)
+        cells["row"], cells["view"], cells["key"] = numbers // each, numbers % len(shown), numbers
+        feeder, chunks = Feeder(data, shown, [model]), np.array_split(cells, max(1, len(cells) // 30))
+        seconds, _ = timed(lambda feeder=feeder, chunks=chunks: all(map(feeder.prepare, chunks)), 2)
+        yield Row(f"Preparing {work} at 224 px, one core", f"{len(cells) / seconds:,.0f} images/s")
+    cv2.setNumThreads(threads)
 
 
 @benchmark
