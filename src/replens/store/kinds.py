@@ -32,6 +32,7 @@ KINDS = {
     "pixels": Kind("content keys and thumbnails of decoded images", _PIXELS, _DECODERS),
     "models": Kind("what each model is", ("models",), ("pillow", "transformers", "peft", *_NETWORKS)),
     "speeds": Kind("how fast each model ran"),
+    "receipts": Kind("which files of predictions are unedited"),
 }
 DOWNLOADS = {"datasets": "downloaded datasets", "checkpoints": "downloaded checkpoints"}
 
