@@ -47,6 +47,13 @@ def test_labels_have_one_spelling(typed, meant):
     assert values(load({"label": typed.split()}).table["label"]) == meant.split()
 
 
+def test_spaces_that_look_alike_make_one_class():
+    assert values(load({"label": ["hot dog", "hot\xa0dog", "hot  dog ", "pie"]}).table["label"]) == [
+        *["hot dog"] * 3,
+        "pie",
+    ]
+
+
 def test_unlabelled_rows_are_counted():
     data = load({"label": [0, 1, -1, -1], "split": ["train", "train", "test", "test"]})
     assert (values(data.table["label"]), data.notes) == (["0", "1", "-", "-"], ["2 images marked '-1' are unlabelled."])

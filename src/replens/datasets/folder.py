@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from replens.core import registry
-from replens.core.cells import is_number
+from replens.core.cells import blank, is_number, pairs_of
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
 from replens.datasets.folder_tables import combine, read_tables
@@ -22,10 +22,10 @@ from replens.datasets.labels import (
     with_evident_label,
     with_labels,
 )
-from replens.datasets.levels import Levels, are_numbered, read_levels
+from replens.datasets.levels import are_numbered, read_levels
 from replens.datasets.masks import remove_masks
 from replens.datasets.matching import FileIndex
-from replens.datasets.names import pairs_of, plain
+from replens.datasets.names import plain
 from replens.datasets.table import free_name, make_dataset
 from replens.datasets.tree import Contents, is_image, is_output, printable, scan
 
@@ -45,41 +45,36 @@ def folder(
     contents = _images_in(top)
     masks = remove_masks(contents, top)
     levels = read_levels(contents)
-    notes = levels.notes
-    if masks:
-        notes.append(f"{len(masks):,} masks are left out.")
+    notes = levels.notes + ([f"{len(masks):,} masks are left out."] if masks else [])
     found = []
     if tables or image_column:
-        beside = contents if top == path else scan(path)
-        found = read_tables(path, beside, FileIndex(top, contents), image_column)
-    if image_column and not found:
-        raise InputError(f"No table in {path} has a column {image_column!r} that names its images.")
-    table, listed = levels.table, pd.DataFrame()
+        found = read_tables(path, contents if top == path else scan(path), FileIndex(top, contents), image_column)
+    table, names, listed = levels.table, levels.files, pd.DataFrame()
     if found:
         listed = combine(found, table["id"], has_split_folders=table["split"].notna().any())
         table = _side_by_side(table, listed)
         notes.append(f"The images are joined to {listing((each.name for each in found), 3)}.")
+    elif image_column:
+        raise InputError(f"No table in {path} has a column {image_column!r} that names its images.")
     elif table.columns.tolist() == [FOLDER_COLUMN, "split", "label", "id"] and levels.label_source:
-        table = table.drop(columns=FOLDER_COLUMN)
-    names = levels.files
+        table = table.drop(columns=FOLDER_COLUMN)  # it only repeats the label
     outside = table["split"].isna()
     if table["split"].nunique() > 1 and outside.any():
         homes = {"".join(name.partition("/")[:2]) for name in table["id"][outside]}
         where = f": {listing(sorted(homes))}" if "split" not in listed else ""
         notes.append(f"{outside.sum():,} images are in no split, and are left out{where}.")
         table, names = table[~outside], list(compress(names, ~outside))
-    missing = [*map(printable, contents.missing), *(cell for each in found for cell in each.missing)]
     dataset = make_dataset(
         table,
         FileImages(top, names),
-        missing=sorted(set(missing)),
+        missing=sorted(set(map(printable, contents.missing)).union(*(each.missing for each in found))),
         unread=sorted(map(printable, contents.unread)),
         notes=notes,
         label_source=levels.label_source,
         label_candidates=levels.candidates,
     )
     source = listing((each.name for each in found if each.rows.shape[1]), 3)
-    return _labelled(dataset, levels, listed, source) if found else dataset
+    return _labelled(dataset, levels.table.columns, "label" in listed, source) if found else dataset
 
 
 def _images_in(path: Path) -> Contents:
@@ -106,42 +101,44 @@ def _side_by_side(levels: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
     table = levels.copy()
     for name, column in listed.items():
         if name == "split":
-            table[name] = column.where(column.notna(), table[name])
+            table[name] = column.fillna(table[name])
         else:
             table[free_name(table, name) if name in table else name] = column
     return table
 
 
-def _labelled(dataset: Dataset, levels: Levels, listed: pd.DataFrame, source: str) -> Dataset:
-    """The dataset labelled by its tables, by its folders or by both; or unlabelled, if either could be meant."""
-    by_folder = dataset.table["label"]
-    table = dataset.table.assign(label=by_folder.mask(by_folder.notna()))
-    if "label" in listed:
-        table["label"] = table.pop("original_label")
-    own = table[[name for name in table if name not in levels.table or name in ("id", "label", "split")]]
-    by_table = replace(dataset, table=own, label_source="", label_candidates=("label",) if "label" in listed else ())
-    naming = [] if "label" in listed else _naming_classes(own, by_folder)
+def _labelled(dataset: Dataset, of_folders: pd.Index, has_label: bool, source: str) -> Dataset:
+    """The dataset labelled by its tables, by its folders or by both; or unlabelled, if either could be meant.
+
+    It comes labelled by its folders, whose columns are `of_folders`. `has_label` tells whether a table has a `label`.
+    """
+    by_folder, table = dataset.table["label"], dataset.table.copy()
+    has_classes = by_folder.nunique() > 1
+    table["label"] = table.pop("original_label") if has_label else blank(by_folder)
+    own = table.drop(columns=of_folders.difference(["id", "label", "split"]))
+    by_table = replace(dataset, table=own, label_source="", label_candidates=("label",) if has_label else ())
+    naming = [] if has_label else _naming_classes(own, by_folder)
     by_table = with_labels(by_table, naming) if len(naming) == 1 else with_evident_label(by_table)
-    candidates = (*by_table.label_candidates, *levels.candidates)
-    if by_folder.nunique() > 1 and not _outranks(by_table, by_folder):
-        rivals = _rivals(own, by_folder)
-        if not rivals:
-            return dataset
-        candidates = (*(name for name in levels.table if name.startswith(FOLDER_COLUMN)), *rivals)
-    elif by_table.label_source:
-        labels = by_table.table["label"]
-        are_codes = same_classes(labels, by_folder) and all(map(str.isdigit, labels.dropna().unique()))
-        if are_codes and by_folder.notna().all() and f"{FOLDER_COLUMN}_2" not in table and by_folder.nunique() > 1:
-            return dataset  # the same classes, by their names
-        whole = _completed(labels, by_folder, source) if by_folder.nunique() > 1 else labels
-        also = " and the folder names" if whole.count() > labels.count() else ""
-        table = table.assign(**dict(by_table.table.items())).assign(label=whole)
-        if len(by_table.label_columns) == 1:
-            table[by_table.label_columns[0]] = whole
-        return replace(by_table, table=table, label_source=f"{by_table.label_source} of {source}{also}")
-    if not candidates:
-        return dataset
-    return replace(dataset, table=table, label_source="", label_candidates=candidates, notes=by_table.notes)
+    unlabelled = replace(dataset, table=table, label_source="")
+
+    if has_classes and not _outranks(by_table, by_folder):
+        levels, rivals = [name for name in of_folders if name.startswith(FOLDER_COLUMN)], _rivals(own, by_folder)
+        return replace(unlabelled, label_candidates=(*levels, *rivals)) if rivals else dataset
+    if not by_table.label_source:
+        candidates = (*by_table.label_candidates, *dataset.label_candidates)
+        return replace(unlabelled, label_candidates=candidates, notes=by_table.notes) if candidates else dataset
+
+    labels = by_table.table["label"]
+    is_one_level = has_classes and not by_folder.hasnans and f"{FOLDER_COLUMN}_2" not in table
+    if is_one_level and all(map(str.isdigit, labels.dropna().unique())) and same_classes(labels, by_folder):
+        return dataset  # the same classes, by their names
+    whole = _completed(labels, by_folder, source) if has_classes else labels
+    table[by_table.table.columns] = by_table.table
+    table["label"] = whole
+    if len(by_table.label_columns) == 1:
+        table[by_table.label_columns[0]] = whole
+    also = " and the folder names" if whole.count() > labels.count() else ""
+    return replace(by_table, table=table, label_source=f"{by_table.label_source} of {source}{also}")
 
 
 def _naming_classes(table: pd.DataFrame, by_folder: pd.Series) -> list[str]:
@@ -203,4 +200,4 @@ def _completed(labels: pd.Series, by_folder: pd.Series, source: str) -> pd.Serie
             f"The labels in {source} ({listing(labels.dropna().unique(), 3)}) are not the names of the class folders "
             f"({listing(spellings.values(), 3)}). Spell the classes alike, or write folder:PATH to leave the table out."
         )
-    return by_folder.where(gaps, renamed.where(renamed.notna(), labels))
+    return by_folder.where(gaps, renamed.fillna(labels))

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from replens.core.cells import has_fractions, is_number
+from replens.core.cells import as_flags, has_fractions, is_number, pairs_of
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
-from replens.datasets.names import as_flags, pairs_of, plain, shown, vocabulary, words
+from replens.datasets.names import plain, shown, vocabulary, words
 
 _PEOPLE = vocabulary("patient pat pt pid mrn subject subj participant person individual volunteer donor writer signer")
 _RECORDINGS = vocabulary("lesion video vid slide wsi specimen recording clip movie")

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from replens.core.dataset import Images
-from replens.core.errors import InputError, ReplensError
+from replens.core.errors import InputError, ReplensError, UnreadableImageError
 from replens.core.hashing import digest
 from replens.datasets.decode import DEEP_SUFFIXES, read_bytes, read_file, read_header, read_value
 from replens.datasets.samples import Decoding, Header, Raw
@@ -71,7 +71,11 @@ class StoredImages(ABC):
         return f"image {row}"
 
     def header(self, row: int) -> Header | None:
-        raw = self.raw(row)
+        """None for a damaged image, which is reported when it is decoded."""
+        try:
+            raw = self.raw(row)
+        except UnreadableImageError:
+            return None
         if isinstance(raw, Image.Image):
             return Header(*raw.size, plain=True)
         height, width, bands = raw.values.shape

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from replens.core.cells import categories, is_number, respelt
+from replens.core.cells import as_flags, blank, categories, is_number, pairs_of, respelt
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing
 from replens.datasets.groups import source_rank
-from replens.datasets.names import as_flags, pairs_of, plain, shown, vocabulary, words
+from replens.datasets.names import plain, shown, vocabulary, words
 from replens.datasets.splits import split_in, standard_split
 from replens.datasets.table import free_name
 from replens.datasets.tree import is_image
@@ -64,7 +64,7 @@ def with_labels(dataset: Dataset, names: Sequence[str]) -> Dataset:
         table["label"] = table[name] = typed if is_folder else _targets(typed, table["split"])
         notes = [*notes, *_changes(typed, table["label"])]
         if split_in(name) and same_classes(table["label"], table["split"]):
-            table["split"] = table["split"].mask(table["split"].notna())  # `is_valid` was the target, and no split
+            table["split"] = blank(table["split"])  # `is_valid` was the target, and no split
     source = f"the {'columns' if names[1:] else 'column'} {listing(map(shown, names), 8)}"
     return replace(
         dataset, table=table, label_columns=tuple(names), label_source=source, label_candidates=(), notes=notes

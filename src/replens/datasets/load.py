@@ -98,7 +98,8 @@ def _read_any(data: object, options: Options, base: Path | None) -> Dataset:
         return _from_text(os.fspath(data), options, base)
     if isinstance(data, pd.DataFrame):
         _check_options(from_frame, 1, options, "a DataFrame")
-        return from_frame(data, **options | {"root": _absolute(options.get("root") or ".", base)})
+        root = _absolute(options.get("root") or ".", base)
+        return from_frame(data, root=root, image_column=options.get("image_column"))
     if isinstance(data, Mapping):
         return from_splits(data, lambda part: _read_any(part, options, base))
     if options:

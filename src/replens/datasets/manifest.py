@@ -7,13 +7,14 @@ from pathlib import Path
 import pandas as pd
 
 from replens.core import registry
+from replens.core.cells import places
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, listing, unknown_name
 from replens.datasets.groups import source_name
 from replens.datasets.images import FileImages
 from replens.datasets.masks import says_mask
 from replens.datasets.matching import FileIndex, Match, Place
-from replens.datasets.names import places, plain, says_storage, shown, vocabulary
+from replens.datasets.names import plain, says_storage, shown, vocabulary
 from replens.datasets.splits import images_only, one_for_each_split, split_in
 from replens.datasets.spreadsheet import read_table
 from replens.datasets.table import PATH_NAMES, as_text, check_unique, columns_called, make_dataset, standard_columns
@@ -128,15 +129,15 @@ def join(frame: pd.DataFrame, column: str, place: Place) -> tuple[pd.DataFrame, 
     if cells.hasnans:
         raise InputError(f"The table has no {shown(column)} on {places(cells.isna())}. Fill it in, or delete the row.")
     frame, cells = frame.reset_index(drop=True), cells.reset_index(drop=True)
-    files = ids = place.find(cells)
-    if files.dtype == object:  # they were searched for, and some may be ambiguous or not text
-        if tuple in set(map(type, files)):
-            rows = frame.astype(str).to_numpy().tolist()
-            files[:] = [_settled(*each, place.files.root) for each in zip(files, rows, cells, strict=True)]
-        ids = files.map(printable, na_action="ignore")
+    files = place.find(cells)
+    was_searched = files.dtype == object  # and so they may be ambiguous, repeated or not text
+    if was_searched and tuple in set(map(type, files)):
+        rows = frame.astype(str).to_numpy().tolist()
+        files[:] = [_settled(*each, place.files.root) for each in zip(files, rows, cells, strict=True)]
     missing = [cell.replace("\\", "/") for cell in cells[files.isna()]]
+    ids = files.map(printable, na_action="ignore") if was_searched else files
     frame = (frame[[column]] if images_only.get() else frame).assign(id=ids)[files.notna()]
-    if not frame["id"].is_unique:
+    if was_searched and not frame["id"].is_unique:
         frame = frame[~frame.drop(columns=column).astype(str).duplicated()]
         check_unique(frame["id"])
     return frame, files[frame.index], missing

@@ -137,7 +137,7 @@ class Place:
     split: str | None = None
 
     def find(self, cells: pd.Series) -> pd.Series:
-        """The `Match` of each cell."""
+        """The `Match` of each cell. Unless the result has the type `object`, they are distinct names or missing."""
         cells = cells.str.replace("\\", "/")
         with suppress(UnicodeEncodeError):  # a file name that is not text
             files = self._join(cells) if len(cells) else None
@@ -181,14 +181,14 @@ class Place:
     def _beside(self, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
         """The files in the folders that these cells name: as the cells would spell them, and by their own paths."""
         starts = pc.unique(pc.utf8_rtrim(cells, _IN_NAMES)).to_pylist()  # so that Python sees few of them
-        spelt, paths = [], []
+        spelt, paths = {}, {}  # under one spelling of each folder, so that no file can be matched twice
         for folder in set(map(folder_of, starts)):
             if files := self.files.listing(posixpath.join(self.home, folder)).files:
                 own = folder_of(files[0])
-                spelt.append(files if own == folder else [file.replace(own, folder, 1) for file in files])
-                paths.append(files)
-        keys = _as_arrow(spelt)
-        return keys, keys if spelt == paths else _as_arrow(paths)
+                paths[own] = files
+                spelt[own] = files if own == folder else [file.replace(own, folder, 1) for file in files]
+        keys = _as_arrow(spelt.values())
+        return keys, keys if spelt == paths else _as_arrow(paths.values())
 
     def _search_folder(self, folder: str, names: list[str]) -> tuple[list[Match], int]:
         """The matches for names that share a folder, and how many of its levels agree with the disk."""
@@ -228,13 +228,7 @@ def _closest(results: dict[str, tuple[list[Match], int]]) -> dict[str, list[Matc
 def _tails_of(files: list[str], levels: int, has_suffix: bool) -> list[str]:
     """The names of one folder's files, after the last few levels of that folder."""
     start = len(files[0]) - len("/".join(files[0].split("/")[-levels - 1 :]))
-    if has_suffix:
-        return [file[start:] for file in files]
-    suffix = posixpath.splitext(files[0])[1]
-    if is_image(suffix) and "\0".join([*files, ""]).count(suffix + "\0") == len(files):  # all have this suffix
-        end = -len(suffix)
-        return [file[start:end] for file in files]
-    return [file[start:].rpartition(".")[0] if is_image(file) else file[start:] for file in files]
+    return [file[start:] if has_suffix or not is_image(file) else file[start : file.rfind(".")] for file in files]
 
 
 def _as_arrow(folders: Iterable[list[str]]) -> pa.Array:

@@ -1,11 +1,7 @@
-"""What the names of columns and folders say, in any letter case and punctuation; and helpers for columns."""
+"""What the names of columns, files and folders say, whatever their letter case and punctuation."""
 
 import re
 import unicodedata
-
-import pandas as pd
-
-from replens.core.errors import listing
 
 
 def words(name: str) -> list[str]:
@@ -26,11 +22,6 @@ def vocabulary(text: str) -> frozenset[str]:
 def shown(column: str) -> str:
     """A column's name in a message, as the user typed it."""
     return repr("id" if column == "original_id" else column)
-
-
-def places(rows: pd.Series) -> str:
-    """Where a mask is true, for a message: `line 4, 9` in a file, `row 2, 7` otherwise."""
-    return f"{rows.index.name or 'row'} {listing(rows.index[rows.to_numpy()])}"
 
 
 _IMAGE_WORDS = vocabulary("image images img imgs jpegimages")
@@ -60,23 +51,3 @@ _NOT_LABELS = vocabulary(
 def may_hold_labels(table: str) -> bool:
     """Whether a file's name allows that it is a table of labels, as those of licences and predictions do not."""
     return _NOT_LABELS.isdisjoint(words(table.rpartition("/")[2]))
-
-
-_YES = vocabulary("1 1.0 true t yes y")
-_NO = vocabulary("0 0.0 false f no n")
-
-
-def as_flags(column: pd.Series) -> pd.Series | None:
-    """A column of yes and no, in any usual spelling, as "1" and "0"; None if it holds anything else."""
-    values = column.dropna().unique()
-    if not 0 < len(values) <= len(_YES | _NO):
-        return None
-    spelt = {value: value.lower() for value in values}
-    if set(spelt.values()) - _YES - _NO and set(spelt.values()) != {"-1", "1"}:
-        return None
-    return column.map({value: "1" if text in _YES else "0" for value, text in spelt.items()})
-
-
-def pairs_of(first: pd.Series, second: pd.Series) -> pd.DataFrame:
-    """The distinct pairs of values, as `first` and `second`, in the rows that both columns fill."""
-    return pd.DataFrame({"first": first, "second": second}).dropna().drop_duplicates()

@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,13 +12,13 @@ import pandas as pd
 from PIL import Image
 
 from replens.core.dataset import Dataset
-from replens.core.errors import InputError, UnreadableImageError, listing
+from replens.core.errors import InputError, listing
 from replens.core.hashing import digest
 from replens.core.progress import progress
 from replens.datasets.decode import as_array, read_bytes, read_file, read_header, read_value
 from replens.datasets.images import ArrayImages, ChainedImages, FileImages, StoredImages, array_digest
 from replens.datasets.manifest import from_table
-from replens.datasets.samples import Header, Raw, Samples
+from replens.datasets.samples import Raw, Samples
 from replens.datasets.splits import standard_split
 from replens.datasets.table import (
     class_names,
@@ -66,11 +65,6 @@ class ItemImages(StoredImages):
     def content_keys(self) -> np.ndarray:
         return self._loaded_keys
 
-    def header(self, row: int) -> Header | None:
-        with suppress(UnreadableImageError):
-            return super().header(row)
-        return None
-
 
 def from_arrays(images: Any, labels: object) -> Dataset:
     """`images` is one array or a list of images of any kind; `labels` is a vector, a table of columns, or None."""
@@ -104,8 +98,8 @@ def from_frame(frame: pd.DataFrame, *, root: str | Path = ".", image_column: str
 
 def from_items(items: Items) -> Dataset:
     """A map-style dataset of (image, label) pairs, of dicts, or of bare images."""
-    if _is_image_folder(items):
-        return _from_image_folder(items)
+    if (dataset := _from_image_folder(items)) is not None:
+        return dataset
     images, rows = _read_items(items)
     table = standard_columns(pd.DataFrame(rows, range(len(items)))).assign(id=range(len(items)))
     if "label" in table and table["label"].dtype.kind in "iu" and (classes := _classes(items)):
@@ -217,7 +211,7 @@ def _parts(item: object) -> tuple[object, dict[str, object]]:
     return image, single
 
 
-def _classes(items: Any) -> list[str]:
+def _classes(items: object) -> list[str]:
     """The names behind integer labels, as torchvision and Hugging Face keep them."""
     while hasattr(items, "indices") and hasattr(items, "dataset"):
         items = items.dataset
@@ -228,16 +222,12 @@ def _classes(items: Any) -> list[str]:
     return list(classes) if isinstance(classes := getattr(items, "classes", None), list | tuple) else []
 
 
-def _is_image_folder(items: Any) -> bool:
-    """Whether `samples` tells the whole story, which it need not for a subclass or a custom loader."""
-    return (
-        getattr(type(items).__getitem__, "__qualname__", "") == "DatasetFolder.__getitem__"
-        and getattr(items.loader, "__module__", "").startswith("torchvision.")
-        and items.target_transform is None
-    )
-
-
-def _from_image_folder(items: Any) -> Dataset:
+def _from_image_folder(items: Any) -> Dataset | None:
+    """torchvision's `ImageFolder`, unless a subclass, a loader or a transform makes it more than its `samples`."""
+    if getattr(type(items).__getitem__, "__qualname__", "") != "DatasetFolder.__getitem__":
+        return None
+    if items.target_transform is not None or not getattr(items.loader, "__module__", "").startswith("torchvision."):
+        return None
     ignored = "The ImageFolder's files are read without its transform: each model applies its own preprocessing."
     notes = [] if items.transform is None else [ignored]
     root = Path(items.root).expanduser().absolute()

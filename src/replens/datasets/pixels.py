@@ -44,10 +44,8 @@ def settle_pixels(
     images = dataset.images.afresh()
     headers = images.sample(_SAMPLE)
     if given.bands is None:  # what an earlier load was told, or what the parts of a split dataset agree on
-        earlier = dataset.decoding
-        given = Decoding(
-            _valid_bands(earlier.get("bands")), given.intensity or _valid_intensity(earlier.get("intensity"))
-        )
+        earlier = dataset.decoding.get
+        given = Decoding(_valid_bands(earlier("bands")), given.intensity or _valid_intensity(earlier("intensity")))
     images.decoding, notes = _decoding(images, headers, given)
     if is_new and framing == "auto" and dataset.framing == "crop" and not dataset.official and _are_long(headers):
         dataset = replace(dataset, framing="tiles")

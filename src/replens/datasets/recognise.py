@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from replens.core import registry
@@ -25,11 +26,11 @@ def locate(entry: Entry, root: Path) -> Path | None:
     """The nearest folder in this layout at `root` or up to two levels under it, not counting wrappers."""
     level = [root]
     for depth in range(3):
-        for start in level:
-            for folder in _unwrapping(start):
-                if _claims(entry, folder):
-                    return folder
-        level = [below for folder in level for below in subfolders(folder)] if depth < 2 else []
+        if depth:
+            level = [below for folder in level for below in subfolders(folder)]
+        for folder in chain.from_iterable(map(_unwrapping, level)):
+            if _claims(entry, folder):
+                return folder
     return None
 
 

@@ -6,9 +6,9 @@ from contextvars import ContextVar
 
 import pandas as pd
 
-from replens.core.cells import categories
+from replens.core.cells import as_flags, categories, places
 from replens.core.errors import InputError, listing
-from replens.datasets.names import as_flags, places, plain, vocabulary, words
+from replens.datasets.names import plain, vocabulary, words
 
 _SPLITS = {
     **dict.fromkeys(["train", "training", "trainval", "trn"], "train"),

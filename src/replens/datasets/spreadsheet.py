@@ -31,6 +31,7 @@ _HEADINGS = *PATH_NAMES, "id", "split", "label"
 _TOTALS = "total", "totals", "grandtotal", "sum"
 _WITH_POINT = re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d+)?")
 _WITH_COMMA = re.compile(r"[+-]?([1-9]\d{0,2}([.\s]\d{3})+|\d+)(,\d+)?")
+_BETWEEN_THOUSANDS = "[. \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
 _FIRST_ROWS = 30
 _MOST_WORKBOOK_BYTES = 1 << 30
 
@@ -96,18 +97,18 @@ def _spaced(text: str, names_file: NamesFile) -> pd.DataFrame:
     sample = list(lines.values())[-_FIRST_ROWS:]
     if not any(" " in line for line in sample) or any(names_file(line.strip('"')) for line in sample):
         return pd.DataFrame({0: [line.strip('"') for line in lines.values()]}, list(lines))
-    paths = [_PATH_THEN_REST.fullmatch(line) for line in lines.values()]
-    rows = [
-        list(path.groups()) if path else line.split(maxsplit=1)
-        for path, line in zip(paths, lines.values(), strict=True)
-    ]
+    rows = []
+    for line in lines.values():
+        match = _PATH_THEN_REST.fullmatch(line)
+        rows.append(list(match.groups()) if match else line.split(maxsplit=1))
+    # What follows the path is one label, unless a header or a number at the end of each line says that it is columns.
     rests = [row[-1].split() for row in rows[-_FIRST_ROWS:]]
-    are_columns = all(is_number(rest[-1]) or split_in(rest[-1]) for rest in rests[2:] or rests)
-    widths = set(map(len, rests[2:] or rests))
+    rests = rests[2:] or rests  # the first two may be a count and a header
+    are_columns, widths = all(is_number(rest[-1]) or split_in(rest[-1]) for rest in rests), set(map(len, rests))
     header = next((" ".join(row).split() for row in rows[:2] if len(row) > 1 and not is_image(row[0])), [])
     if columns_called(header[:1], PATH_NAMES):
         widths, are_columns = {len(header) - 1}, True
-    elif paths[-1] and widths == {len(header)}:  # CelebA and R give the paths no heading
+    elif match and widths == {len(header)}:  # CelebA and R give the paths no heading
         rows = [row if is_image(row[0]) or len(row) < 2 else ["path", " ".join(row)] for row in rows]
     if are_columns and len(widths) == 1:
         rows = [[row[0], *" ".join(row[1:]).split(maxsplit=max(widths) - 1)] for row in rows]
@@ -222,7 +223,5 @@ def _plain_numbers(column: pd.Series, expects_commas: bool) -> pd.Series:
         return column if has_commas else column.str.replace(",", "")  # 1,250 alone could be either
     could_be_lists = not expects_commas and set(",".join(values).split(",")) <= set(values)
     if has_commas and not could_be_lists:
-        return column.str.replace("[. \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]", "", regex=True).str.replace(
-            ",", "."
-        )
+        return column.str.replace(_BETWEEN_THOUSANDS, "", regex=True).str.replace(",", ".")
     return column

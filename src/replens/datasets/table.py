@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from replens.core.cells import blank
 from replens.core.dataset import Dataset, Images
 from replens.core.errors import InputError, listing, unknown_name
 from replens.datasets.images import ChainedImages, FileImages, StoredImages
@@ -36,7 +37,7 @@ def make_dataset(columns: Mapping[str, object] | pd.DataFrame, images: Images, *
     if not len(table):
         raise InputError("The dataset has no images.")
     if table["split"].nunique() == 1 and not fields.get("official"):
-        table["split"] = table["split"].mask(table["split"].notna())
+        table["split"] = blank(table["split"])
     return Dataset("dataset", table, images, **fields)
 
 
