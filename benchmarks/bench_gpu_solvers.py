@@ -1,6 +1,7 @@
 """The solvers on a GPU against plain torch: `python -m benchmarks gpu-solvers`.
 
-Both sides start from arrays on the host. Without CUDA, a tiny version runs on the CPU to show that all of it works.
+Both sides start from arrays on the host. The peers keep torch's default, exact float32; our sweep and k-means use TF32.
+Without CUDA, a tiny version runs on the CPU to show that all of it works.
 """
 
 import contextlib
@@ -45,7 +46,7 @@ def search(x, y, queries, device):
 
 
 def sweep(x, y, queries, device):
-    from replens.compute.design import Design
+    from replens.compute.design import DesignMatrix
     from replens.compute.logistic import Logistic
 
     def standardised():
@@ -57,7 +58,7 @@ def sweep(x, y, queries, device):
         return loss + slopes.square().sum() / (2 * C * len(z))
 
     def ours():
-        return [each[0].cpu() for each in Logistic(Design(x, device), y).path(STRENGTHS)]
+        return [each[0].cpu() for each in Logistic(DesignMatrix(x, device), y).path(STRENGTHS)]
 
     def peer(goals):
         """Warm starts, and each fit stops within 0.1% of our objective, or after 200 passes."""

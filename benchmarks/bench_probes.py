@@ -35,11 +35,11 @@ def best_of_threads(peer, repeats=1):
 
 def path_race(work, x, y, peer_name, peer, objective, target):
     """`peer` gives its standardised features, and its coefficients and intercepts for each of `STRENGTHS`."""
-    from replens.compute.design import Design
+    from replens.compute.design import DesignMatrix
     from replens.compute.logistic import Logistic
 
     def ours():
-        design = Design(x)
+        design = DesignMatrix(x)
         return design, list(Logistic(design, y).path(STRENGTHS))
 
     our_time, (design, path) = timed(ours, 2)

@@ -107,6 +107,8 @@ def retrieval(rows=12_000):
     x, y = flowers("train", "test")
     yield retrieval_race("Flowers", x[y < 8], y[y < 8])
     yield retrieval_race("Flowers", x[: rows * 2 // 3], y[: rows * 2 // 3])
+    yield retrieval_race("Flowers in two classes", x[: rows * 2 // 3], y[: rows * 2 // 3] % 2)
+    yield retrieval_race("generated in two classes", *generated(rows, 512, 2))
     yield retrieval_race("generated", *generated(rows, 512, 100))
 
 

@@ -11,7 +11,7 @@ def foreign(features):
 
 
 def test_new_flowers_are_familiar_and_other_features_are_not(flowers):
-    familiarity = Familiarity.from_state(Familiarity.fit(flowers["train_features"]).state())
+    familiarity = Familiarity.fit(flowers["train_features"])
     new = flowers["test_features"][::4]
     assert np.mean(familiarity.distance(new) > familiarity.threshold) < 0.02
     assert np.mean(familiarity.distance(foreign(new)) > familiarity.threshold) > 0.99

@@ -8,10 +8,10 @@ from sklearn.preprocessing import StandardScaler
 
 from replens import LinearProbe
 from replens.compute import lbfgs, memory
-from replens.compute.design import Design
+from replens.compute.design import DesignMatrix
 from replens.compute.logistic import Logistic
 from replens.compute.splits import stratified_folds
-from replens.probes.selection import Trial, choose
+from replens.probes.selection import Rating, choose
 from tests.probes.data import Watched, blobs, crops
 
 
@@ -62,7 +62,7 @@ def test_wide_features_with_repeated_rows_and_contradicting_labels():
 @pytest.mark.parametrize("columns", [30, 200])
 def test_every_point_of_the_path_is_within_one_percent(columns):
     x, y = blobs(150, columns, noise=4)
-    design, strengths = Design(x), np.logspace(-4, 2, 13)
+    design, strengths = DesignMatrix(x), np.logspace(-4, 2, 13)
     for C, weights in zip(strengths, Logistic(design, y).path(strengths), strict=True):
         coef, intercept = (part.numpy() for part in design.in_original_units(weights[0]))
         assert objective(x, y, C, coef, intercept) <= 1.01 * least_objective(x, y, C)
@@ -94,7 +94,7 @@ def test_a_list_of_c_is_chosen_from():
 
 def test_one_lucky_image_does_not_choose_but_a_real_lead_does():
     def scored(hits, brier):
-        return Trial(hits / 100, 1.0 * (np.arange(100) < hits), brier)
+        return Rating(hits / 100, 1.0 * (np.arange(100) < hits), brier)
 
     assert choose([scored(90, 0.3), scored(90, 0.2), scored(91, 0.4)]) == 1
     assert choose([scored(80, 0.2), scored(91, 0.4)]) == 1

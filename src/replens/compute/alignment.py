@@ -5,14 +5,14 @@ representation; the second costs columns squared for each pair. Whichever is che
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, combinations_with_replacement
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from replens.compute.blocks import Positions, Prepared, as_floats, cached_spans, spans, uploaded
-from replens.compute.memory import BLOCK_BYTES, block_bytes, cached_values, resident_bytes
+from replens.compute.blocks import Positions, Transformed, as_floats, cached_spans, spans, uploaded
+from replens.compute.memory import BLOCK_BYTES, block_bytes, cached_values
 from replens.compute.products import gram, product
 from replens.core.features import Rows
 
@@ -20,7 +20,7 @@ Pairs = Sequence[tuple[int, int]]
 TILE = 1024
 
 
-def centred(x: Rows, device: torch.device, dtype: torch.dtype) -> Prepared:
+def centred(x: Rows, device: torch.device, dtype: torch.dtype) -> Transformed:
     """`x` less its column means, and scaled to entries of about 1.
 
     The first row is subtracted before anything is summed or rounded, so a large offset costs no precision.
@@ -40,10 +40,10 @@ def centred(x: Rows, device: torch.device, dtype: torch.dtype) -> Prepared:
         block = as_floats(values, device) - origin
         return torch.add(shift, block, alpha=scale, out=block).to(dtype)
 
-    return Prepared(x, device, transform, dtype)
+    return Transformed(x, device, transform, dtype)
 
 
-def alignments(xs: Sequence[Prepared], pairs: Pairs) -> tuple[Tensor, Tensor, Tensor]:
+def alignments(xs: Sequence[Transformed], pairs: Pairs) -> tuple[Tensor, Tensor, Tensor]:
     """For each pair, the sum of K * L off the diagonal and the size of the sum that was rounded to get it; and each
     representation's diagonal. All in float64.
     """
@@ -60,15 +60,14 @@ def alignments(xs: Sequence[Prepared], pairs: Pairs) -> tuple[Tensor, Tensor, Te
                 sums.addmm_(piece, piece.T, alpha=1 if rows == columns else 2)
         return sums[first, second], sums[first, second], diagonals
     sums = diagonals.new_zeros(len(pairs))
-    if len(pairs) > 3:
-        _hold(xs)
-    for batch in _batches(xs, pairs):
+    largest = max(xs[i].shape[1] * xs[j].shape[1] for i, j in pairs)
+    for batch in spans(len(pairs), block_bytes(sums.device) // largest):
         products = _covariances(xs, pairs[batch], _row_spans(xs), diagonals)
         sums[batch] = torch.stack([_squares(each) for each in products])
     return sums - (diagonals @ diagonals.T)[first, second], sums, diagonals
 
 
-def alignments_without(xs: Sequence[Prepared], pairs: Pairs, parts: Tensor) -> Tensor:
+def alignments_without(xs: Sequence[Transformed], pairs: Pairs, parts: Tensor) -> Tensor:
     """For each pair, the sum of K * L, diagonal included, over the rows outside each part and then over all rows.
 
     `parts` numbers each row's part from 0, and is on the CPU.
@@ -91,46 +90,27 @@ def alignments_without(xs: Sequence[Prepared], pairs: Pairs, parts: Tensor) -> T
     return sums
 
 
-def _by_rows(xs: Sequence[Prepared], pairs: Pairs) -> bool:
+def _by_rows(xs: Sequence[Transformed], pairs: Pairs) -> bool:
     widths = [x.shape[1] for x in xs]
     by_columns = sum(widths[i] * widths[j] * (1 if i == j else 2) for i, j in pairs)
     return xs[0].shape[0] * sum(width + 64 for width in widths) < by_columns  # 64: a pass over a tile, in products
 
 
-def _hold(xs: Sequence[Prepared]) -> None:
-    room = resident_bytes(xs[0].device) * 3 // 4
-    for x in xs:
-        if x.nbytes <= room:
-            room -= x.hold().nbytes
-
-
-def _gram_tiles(xs: Sequence[Prepared]) -> Iterator[tuple[slice, slice, Tensor]]:
-    """The same tile of every Gram matrix, for each tile on or above the diagonal. The next overwrites it."""
+def _gram_tiles(xs: Sequence[Transformed]) -> Iterator[tuple[slice, slice, Tensor]]:
+    """The same tile of every Gram matrix, for each tile on or above the diagonal."""
     blocks = spans(xs[0].shape[0], min(TILE, int((BLOCK_BYTES / len(xs)) ** 0.5)))
-    if len(blocks) > 1:
-        _hold(xs)
-    space = torch.empty(len(xs) * blocks[0].stop ** 2, dtype=xs[0].dtype, device=xs[0].device)
-    for number, rows in enumerate(blocks):
-        for columns in blocks[number:]:
-            shape = torch.Size((len(xs), rows.stop - rows.start, columns.stop - columns.start))
-            tiles = space[: shape.numel()].view(shape)
-            for x, tile in zip(xs, tiles, strict=True):
-                tile.copy_(gram(x[rows]) if rows == columns else product(x[rows], x[columns]))
-            yield rows, columns, tiles
+    for rows, columns in combinations_with_replacement(blocks, 2):
+        tiles = [gram(x[rows]) if rows == columns else product(x[rows], x[columns]) for x in xs]
+        yield rows, columns, torch.stack(tiles)
 
 
-def _row_spans(xs: Sequence[Prepared]) -> list[slice]:
+def _row_spans(xs: Sequence[Transformed]) -> list[slice]:
     values = block_bytes(xs[0].device) // 8
     return spans(xs[0].shape[0], max(512, min(1 << 14, values // sum(x.shape[1] for x in xs))))
 
 
-def _batches(xs: Sequence[Prepared], pairs: Pairs) -> list[slice]:
-    largest = max(xs[i].shape[1] * xs[j].shape[1] for i, j in pairs)
-    return spans(len(pairs), block_bytes(xs[0].device) // largest)
-
-
 def _covariances(
-    xs: Sequence[Prepared], pairs: Pairs, blocks: Sequence[Positions], diagonals: Tensor | None = None
+    xs: Sequence[Transformed], pairs: Pairs, blocks: Sequence[Positions], diagonals: Tensor | None = None
 ) -> list[Tensor]:
     """For each pair, X'Y over these blocks of rows. Fills in the Gram `diagonals`."""
     products = [torch.zeros(xs[i].shape[1], xs[j].shape[1], dtype=xs[i].dtype, device=xs[i].device) for i, j in pairs]

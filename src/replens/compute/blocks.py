@@ -22,6 +22,8 @@ def as_tensor(values: ArrayLike, device: torch.device | str = "cpu", dtype: torc
         array = np.require(values, requirements=["C", "W"])
         # torch refuses a negative stride even along a single row, which NumPy calls contiguous.
         values = torch.from_numpy(array.copy() if min(array.strides, default=0) < 0 else array)
+    elif values.is_mps:  # which cannot make float64, even on the way out
+        values = values.to(device)
     return values.detach().to(device, dtype)
 
 
@@ -65,14 +67,7 @@ def row_blocks(
         yield span, as_tensor(x[span], device, dtype)
 
 
-def uploaded(x: Rows, device: torch.device) -> Rows:
-    """`x`, for a caller that reads it several times: on `device` if that is a GPU with room for it."""
-    if device.type != "cpu" and 4 * x.shape[0] * x.shape[1] <= resident_bytes(device):
-        return as_floats(x[:], device)
-    return x
-
-
-class Prepared:
+class Transformed:
     """The rows of `x` as `transform(rows, device)` makes them. They are made again on each read until they are held."""
 
     def __init__(
@@ -84,12 +79,11 @@ class Prepared:
     ) -> None:
         self._x, self._transform = x, transform
         self.shape, self.device, self.dtype = tuple(x.shape), device, dtype
-        self.nbytes = math.prod(self.shape) * dtype.itemsize
         self.held = False
 
     def hold(self) -> Self:
         """Keep the result on the device, if it fits."""
-        if not self.held and self.nbytes <= resident_bytes(self.device):
+        if math.prod(self.shape) * self.dtype.itemsize <= resident_bytes(self.device):
             whole = empty(self.shape, self.device, self.dtype)
             for span in cached_spans(self, self.device):
                 whole[span] = self[span]
@@ -98,3 +92,8 @@ class Prepared:
 
     def __getitem__(self, rows: Positions) -> Tensor:
         return self._x[rows] if self.held else self._transform(self._x[rows], self.device)
+
+
+def uploaded(x: Rows, device: torch.device) -> Rows:
+    """`x`, for a caller that reads it several times: on `device` if that is a GPU with room for it."""
+    return x if device.type == "cpu" else Transformed(x, device, as_floats, as_floats(x[:1]).dtype).hold()

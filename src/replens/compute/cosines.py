@@ -6,6 +6,7 @@ from torch import Tensor
 
 from replens.compute.blocks import as_floats, device_of
 from replens.compute.products import product
+from replens.core.errors import InputError
 
 
 def with_lengths(values: ArrayLike, device: torch.device | str | None = None) -> tuple[Tensor, Tensor]:
@@ -14,6 +15,8 @@ def with_lengths(values: ArrayLike, device: torch.device | str | None = None) ->
     lengths = torch.linalg.vector_norm(block, dim=1, keepdim=True)
     if not torch.equal(lengths, lengths.clamp(1e-12, 1e12)):  # products may leave the range of floats
         peaks = block.abs().amax(1, keepdim=True)
+        if not peaks.isfinite().all():
+            raise InputError("Features must be finite, but some hold NaN or infinity.")
         block = block / peaks.where(peaks > 0, 1)
         lengths = torch.linalg.vector_norm(block, dim=1, keepdim=True).clamp(min=1)
     return block.float(), lengths.float()
@@ -27,6 +30,4 @@ def unit_rows(values: ArrayLike, device: torch.device | str | None = None) -> Te
 def cosines(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> Tensor:
     """Between each row of one result of `with_lengths` and each of another."""
     (a, a_lengths), (b, b_lengths) = first, second
-    if min(len(a), len(b)) > 2 * a.shape[1]:  # then the rows are fewer values than their products
-        return product(a / a_lengths, b / b_lengths)
     return product(a, b).div_(a_lengths).div_(b_lengths.T)

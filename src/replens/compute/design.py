@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import Prepared, as_tensor, cached_spans, empty, uploaded
+from replens.compute.blocks import Transformed, as_tensor, cached_spans, empty, uploaded
 from replens.compute.products import gram, product
 from replens.core.features import Rows
 
 _SAMPLE_VALUES = 1 << 26
 
 
-class Standardised(Prepared):
+class Standardised(Transformed):
     """`x` with zero mean and unit variance in each column. A column in which only rounding varies becomes 0."""
 
     def __init__(self, x: Rows, device: torch.device) -> None:
@@ -38,7 +38,7 @@ class Standardised(Prepared):
         return coefficients, -coefficients @ self._mean.double()
 
 
-class Design:
+class DesignMatrix:
     """`rows` are the standardised features, rotated into a triangle if there are more columns than rows.
 
     An L2-penalised solution lies in the span of the rows, and the penalty ignores rotations, so nothing is lost.
@@ -50,7 +50,7 @@ class Design:
         self.device = torch.device(device)
         self._standard = Standardised(x, self.device)
         self.triangular = self._standard.held and x.shape[0] <= x.shape[1]
-        self.rows: Prepared | Tensor = _triangle(self._standard[:]) if self.triangular else self._standard
+        self.rows: Transformed | Tensor = _triangle(self._standard[:]) if self.triangular else self._standard
         self.axes, self.variances = _spectrum(self.rows)
 
     def in_original_units(self, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,7 +77,7 @@ def _triangle(x: Tensor) -> Tensor:
         raised *= 4
 
 
-def _spectrum(x: Prepared | Tensor) -> tuple[Tensor, Tensor]:
+def _spectrum(x: Transformed | Tensor) -> tuple[Tensor, Tensor]:
     """As many components as cost the solver little beside a pass over the rows, by a randomised sketch."""
     count, columns = x.shape
     rank = min(max(count // 32, 64), 1024, max(1, _SAMPLE_VALUES // (2 * columns)))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import Prepared, spans
+from replens.compute.blocks import Transformed, spans
 from replens.compute.memory import block_bytes, cached_values, resident_bytes
 from replens.compute.products import gram, product
 
@@ -20,7 +20,7 @@ _SETTLED = 1e-3
 _FINISHED = 1e-5
 
 
-class Clustering(NamedTuple):
+class Clusters(NamedTuple):
     """Centres, each row's cluster, and the sum of squared distances. A cluster that stays empty is dropped."""
 
     centers: Tensor
@@ -28,7 +28,7 @@ class Clustering(NamedTuple):
     inertia: float
 
 
-def fits_in_memory(x: Prepared, k: int) -> bool:
+def fits_in_memory(x: Transformed, k: int) -> bool:
     return x.held and 4 * x.shape[0] * k <= resident_bytes(x.device)
 
 
@@ -37,7 +37,7 @@ def closeness(block: Tensor, centers: Tensor) -> Tensor:
     return product(block, 2 * centers).sub_(centers.square().sum(1))
 
 
-def kmeans(x: Tensor, k: int, n_init: int, seed: int) -> Clustering:
+def kmeans(x: Tensor, k: int, n_init: int, seed: int) -> Clusters:
     """The best of `n_init` runs of Lloyd's algorithm."""
     rng = np.random.default_rng(seed)
     mean = x.mean(0)
@@ -48,10 +48,10 @@ def kmeans(x: Tensor, k: int, n_init: int, seed: int) -> Clustering:
         for done in range(0, n_init, together)
     )
     inertia, labels = min(runs, key=lambda run: run[0])
-    return Clustering(_centers(space.x, labels) + mean, labels.unique(return_inverse=True)[1], inertia)
+    return Clusters(_centers(space.x, labels) + mean, labels.unique(return_inverse=True)[1], inertia)
 
 
-def minibatch_kmeans(x: Prepared, k: int, n_init: int, seed: int, batch_size: int = BATCH_SIZE) -> Clustering:
+def minibatch_kmeans(x: Transformed, k: int, n_init: int, seed: int, batch_size: int = BATCH_SIZE) -> Clusters:
     """`kmeans` on a sample, then passes over all rows in random batches, with the centres updated after each.
 
     A row that changes cluster leaves its old centre, so early mistakes fade and the fixed points are Lloyd's.
@@ -82,13 +82,13 @@ def minibatch_kmeans(x: Prepared, k: int, n_init: int, seed: int, batch_size: in
     return _assigned(x, centers[counts > 0])
 
 
-def _assigned(x: Prepared, centers: Tensor) -> Clustering:
+def _assigned(x: Transformed, centers: Tensor) -> Clusters:
     labels, inertia = torch.empty(x.shape[0], dtype=torch.int64, device=x.device), centers.new_zeros(()).double()
     for span in spans(x.shape[0], BATCH_SIZE // 4):
         block = x[span]
         best, labels[span] = closeness(block, centers).max(1)
         inertia += _spread(block, best)
-    return Clustering(centers, labels, float(inertia))
+    return Clusters(centers, labels, float(inertia))
 
 
 def _spread(block: Tensor, best: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from replens.compute.blocks import as_tensor, empty, spans
-from replens.compute.design import Design
+from replens.compute.design import DesignMatrix
 from replens.compute.lbfgs import Point, minimize
 from replens.compute.memory import block_bytes, cached_values, resident_bytes
 from replens.compute.products import MANY_ROWS, product, rounded_products
@@ -26,7 +26,11 @@ class Logistic:
     """
 
     def __init__(
-        self, design: Design, targets: np.ndarray, sample: np.ndarray | None = None, weights: np.ndarray | None = None
+        self,
+        design: DesignMatrix,
+        targets: np.ndarray,
+        sample: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
     ) -> None:
         self._design, self._multilabel = design, targets.ndim == 2
         self._sample = np.arange(len(targets)) if sample is None else sample
@@ -120,8 +124,7 @@ class Logistic:
             sizes = residuals.abs_()
             curvature += (sizes.addcmul_(sizes, sizes, value=-1) @ weights.mT)[..., 0]
             weighted = weighted.view(fits * outputs, -1)
-            few = self._held and len(weighted) < 32  # outputs, which oneDNN then takes faster on the right
-            gradient[:, :used] += product(block, weighted).T if few else product(weighted, block)
+            gradient[:, :used] += product(weighted, block)
             gradient[:, -1] += weighted.sum(1)
         return Point(at, float(value), gradient.view(-1), partial(self._precondition, curvature.view(-1, 1), penalty))
 

@@ -45,7 +45,8 @@ def block_bytes(device: torch.device | str) -> int:
 
 def cached_values(device: torch.device | str) -> int:
     """How many floats to take through elementwise steps at once: what a CPU keeps in its cache, or a GPU's block."""
-    return (block_bytes(device) if torch.device(device).type == "cuda" else _CACHE_BYTES) // 4
+    size = block_bytes(device)
+    return (size if torch.device(device).type == "cuda" else min(size, _CACHE_BYTES)) // 4
 
 
 def backing_off(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

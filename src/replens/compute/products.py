@@ -24,9 +24,9 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 def gram(a: Tensor) -> Tensor:
     """`a @ a.T`, computing little more than one triangle."""
-    if len(a) < 256:
+    if len(a) < (256 if a.is_cpu else 2048):
         return product(a, a)
-    a = a.contiguous() if a.is_cpu else a
+    a = a.contiguous()
     half = len(a) // 32 * 16
     whole = a.new_empty(len(a), len(a))
     whole[:half, :half], whole[half:, half:] = gram(a[:half]), gram(a[half:])

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from replens.compute.blocks import Prepared, as_tensor, cached_spans, empty, spans
+from replens.compute.blocks import Transformed, as_tensor, cached_spans, empty, spans
 from replens.compute.cosines import unit_rows
 from replens.compute.memory import Device, backing_off, block_bytes, solver_device
 from replens.compute.neighbors import without_own_group
@@ -44,7 +44,7 @@ def retrieve(
     """
     asked, count = queries.shape[0], gallery.shape[0]
     device = solver_device(device)
-    unit, best = Prepared(gallery, device, unit_rows).hold(), Best.of_none(asked, depth, device)
+    unit, best = Transformed(gallery, device, unit_rows).hold(), Best.of_none(asked, depth, device)
     room = empty((min(asked, max(16, block_bytes(device) // (4 * count))), count), device)
     codes = as_tensor(pd.factorize(np.concatenate([gallery_labels, query_labels]))[0], device, torch.int32)
     labels, wanted = codes[:count], codes[count:, None]

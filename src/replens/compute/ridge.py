@@ -1,10 +1,13 @@
 """Ridge regression for every penalty, with exact held-out outputs, from one eigendecomposition."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from replens.compute.blocks import Prepared, spans
+from replens.compute.blocks import Transformed, as_tensor, spans
 from replens.compute.memory import cached_values
 from replens.compute.products import eigh, gram, product
 
@@ -17,7 +20,7 @@ class Ridge:
     held out for `rows`, which must be whole `groups`.
     """
 
-    def __init__(self, x: Prepared, y: Tensor, rows: np.ndarray, groups: np.ndarray) -> None:
+    def __init__(self, x: Transformed, y: Tensor, rows: np.ndarray, groups: np.ndarray) -> None:
         self._x, self._y = x, y[rows]
         count, columns = x.shape
         some = rows if len(rows) < count else slice(None)
@@ -36,43 +39,42 @@ class Ridge:
             values, vectors = eigh(products.sub_(products.trace() / count**2))
             values, self._vectors = values[1:], vectors[:, 1:]
             self._basis, self._projected = self._vectors[some], self._vectors.T @ y
-        self._values = values.clamp_min(0)
-        self._groups = [self._prepared(members) for members in _members_by_size(groups[rows])]
+        self._values, self._groups = values.clamp_min(0), _members_by_size(groups[rows])
 
     def slopes(self, alpha: float) -> Tensor:
         """A row for each column of `y`."""
         solution = self._vectors @ (self._projected / (self._values + alpha)[:, None])
         return solution.T if self._tall else solution.T @ self._x[:]
 
-    def held_out(self, alpha: float) -> Tensor:
-        """Each of `rows` as predicted by a fit without its group."""
-        gains = (-1 if self._tall else alpha) / (self._values + alpha)
-        residuals = product(self._projected.T.contiguous() * gains, self._basis).T
+    def held_out(self, alphas: Sequence[float]) -> Tensor:
+        """For each penalty, each of `rows` as predicted by a fit without its group: alphas x rows x outputs."""
+        penalties = as_tensor(alphas, self._x.device)[:, None]
+        gains = (-1 if self._tall else penalties) / (self._values + penalties)
+        scaled = self._projected.T * gains[:, None]
+        residuals = product(scaled.flatten(0, 1), self._basis).view(*scaled.shape[:2], -1).mT
         if self._tall:
             residuals += self._y
-            gains = torch.nn.functional.pad(gains, (0, 1), value=-1 / self._x.shape[0])
-        identity = int(self._tall)
-        for members, basis, squares in self._groups:
-            own = residuals[members]
-            if members.shape[1] == 1:
-                own /= (squares @ gains + identity)[..., None]
-            elif members.shape[1] <= len(gains):
-                blocks = (basis * gains) @ basis.mT
-                blocks.diagonal(dim1=1, dim2=2).add_(identity)
-                own = torch.linalg.solve_ex(blocks, own).result
-            else:  # Woodbury's identity
-                own -= basis @ torch.linalg.solve_ex(squares + torch.diag(1 / gains), basis.mT @ own).result
-            residuals[members] = own
+            gains = pad(gains, (0, 1), value=-1 / self._x.shape[0])  # for the intercept
+        for members in self._groups:
+            for few in spans(len(members), cached_values(gains.device) // (members.shape[1] * gains.shape[1])):
+                basis = pad(self._basis[members[few]], (0, int(self._tall)), value=1)
+                residuals[:, members[few]] = self._without_own(basis, gains, residuals[:, members[few]])
         return self._y - residuals
 
-    def _prepared(self, members: np.ndarray) -> tuple[np.ndarray, Tensor, Tensor]:
-        """Groups of one size, their rows of the basis, and the products of those that every penalty needs."""
-        basis = self._basis[members]
-        if self._tall:
-            basis = torch.nn.functional.pad(basis, (0, 1), value=1)  # for the intercept
-        if members.shape[1] > basis.shape[2]:
-            return members, basis, basis.mT @ basis
-        return members, basis, basis.square_() if members.shape[1] == 1 else basis
+    def _without_own(self, basis: Tensor, gains: Tensor, residuals: Tensor) -> Tensor:
+        """Solve for groups of one size. `basis` is groups x members x values; the others begin with the alphas."""
+        size, width = basis.shape[1:]
+        if size == 1:
+            return residuals / (product(gains, basis[:, 0].square()) + self._tall)[..., None, None]
+        squares = basis.mT @ basis if size > width else None
+        for own, gain in zip(residuals, gains, strict=True):
+            if squares is None:
+                blocks = (basis * gain) @ basis.mT
+                blocks.diagonal(dim1=1, dim2=2).add_(self._tall)
+                own[:] = torch.linalg.solve_ex(blocks, own).result
+            else:  # Woodbury's identity
+                own -= basis @ torch.linalg.solve_ex(squares + torch.diag(1 / gain), basis.mT @ own).result
+        return residuals
 
 
 def _members_by_size(groups: np.ndarray) -> list[np.ndarray]:

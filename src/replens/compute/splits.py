@@ -4,6 +4,7 @@ Classes and groups are numbered by first appearance, so their names change nothi
 """
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from replens.core.errors import InputError
@@ -14,8 +15,7 @@ _PLACED_ONE_BY_ONE = 2_000
 
 def appearance_codes(values: ArrayLike) -> np.ndarray:
     """0 for the first value, 1 for the next different one, and so on."""
-    seen: dict[object, int] = {}
-    return np.array([seen.setdefault(value, len(seen)) for value in np.asarray(values).tolist()], np.int64)
+    return pd.factorize(np.asarray(values), use_na_sentinel=False)[0]
 
 
 def stratified_folds(labels: np.ndarray | None, groups: np.ndarray | None, n_folds: int, seed: int) -> np.ndarray:

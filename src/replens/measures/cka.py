@@ -9,12 +9,13 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from replens.compute.alignment import Pairs, alignments, alignments_without, centred
-from replens.compute.blocks import Matrix, Prepared, spans
+from replens.compute.blocks import Matrix, Transformed, spans
+from replens.compute.checks import check_values
 from replens.compute.memory import Device, backing_off, cached_values, solver_device
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.core.features import Rows
-from replens.measures.inputs import aligned, check_values, codes
+from replens.measures.inputs import aligned, codes
 
 # Debiasing subtracts nearly equal sums when a few rows dwarf the rest. These are the smallest shares of the sum that
 # may be left for the answer to be trusted.
@@ -133,7 +134,7 @@ def _ckas(
     return [faults.get(i) or faults.get(j) or found[min(i, j), max(i, j)] for i, j in pairs]
 
 
-def _hsic_of_all(xs: Sequence[Prepared], pairs: Pairs, debiased: bool) -> tuple[Tensor, Tensor]:
+def _hsic_of_all(xs: Sequence[Transformed], pairs: Pairs, debiased: bool) -> tuple[Tensor, Tensor]:
     """HSIC for each pair, and the sum of K * L that its rounding error is proportional to."""
     sums, rounded, diagonals = alignments(xs, pairs)
     first, second = torch.tensor(pairs).T
@@ -145,7 +146,7 @@ def _hsic_of_all(xs: Sequence[Prepared], pairs: Pairs, debiased: bool) -> tuple[
     return _hsic(sums, diagonal, traces[first] * traces[second], xs[0].shape[0], True), rounded
 
 
-def _hsic_without(xs: Sequence[Prepared], parts: Tensor, debiased: bool) -> tuple[Tensor, Tensor]:
+def _hsic_without(xs: Sequence[Transformed], parts: Tensor, debiased: bool) -> tuple[Tensor, Tensor]:
     """The same for (x, y), (x, x) and (y, y), with each part left out and then with none; 0 for too few rows."""
     pairs = [(0, 1), (0, 0), (1, 1)]
     sums = alignments_without(xs, pairs, parts)

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 
 from replens.compute.blocks import Matrix, cached_spans
+from replens.compute.checks import check_values
 from replens.compute.cosines import unit_rows
 from replens.core.errors import InputError
-from replens.measures.inputs import aligned, check_values
+from replens.measures.inputs import aligned
 
 
 def row_cosines(x: Matrix, y: Matrix) -> np.ndarray:

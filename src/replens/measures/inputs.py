@@ -8,7 +8,8 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 
-from replens.compute.blocks import Matrix, as_floats, cached_spans, device_of
+from replens.compute.blocks import Matrix
+from replens.compute.splits import appearance_codes
 from replens.core.errors import InputError, listing
 from replens.core.features import Features, Rows
 
@@ -53,30 +54,12 @@ def aligned(xs: Sequence[Matrix], names: Sequence[str], fewest: int = 2) -> list
     return matrices
 
 
-def check_values(x: Rows, name: str, *, varied: bool = True) -> None:
-    """Refuse NaN and infinity and, if `varied`, rows that differ by no more than rounding."""
-    device = device_of(x)
-    first = as_floats(x[:1], device)
-    for rows in cached_spans(x, device):
-        block = as_floats(x[rows], device)
-        if not math.isfinite(block.sum()) and not block.isfinite().all():
-            row = rows.start + int(block.isfinite().all(1).int().argmin())
-            where = f"the row of {x.ids[row]!r}" if isinstance(x, Features) else f"row {row}"
-            raise InputError(f"{name} holds NaN or infinity, first in {where}. Features must be finite.")
-        varied = varied and bool((block - first).abs().max() <= 4 * torch.finfo(first.dtype).eps * first.abs().max())
-    if varied:
-        raise InputError(
-            f"{name} is constant: every image has the same features, so the representation has collapsed and there "
-            "is nothing to measure. Check the model's weights and the layer."
-        )
-
-
 def codes(values: ArrayLike, name: str, count: int | None = None) -> np.ndarray:
     """One integer from 0 for each entry of a vector of labels, equal where the labels are."""
     values = vector(values, name)
     if count is not None and len(values) != count:
         raise InputError(f"Expected {name} for {count:,} rows, but got {len(values):,}.")
-    return pd.factorize(values)[0]
+    return appearance_codes(values)
 
 
 def vector(values: ArrayLike, name: str) -> np.ndarray:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from replens.compute.blocks import Matrix
+from replens.compute.checks import check_values
 from replens.compute.memory import Device
 from replens.compute.neighbors import top_k
 from replens.core import registry
 from replens.core.errors import InputError, listing, whole_number
-from replens.measures.inputs import aligned, check_values, matrix
+from replens.measures.inputs import aligned, matrix
 
 
 @registry.measures.register(
@@ -84,9 +85,12 @@ def nearest_neighbors(
             "Both must come from the same model and layer."
         )
     k = whole_number("k, the number of neighbours to take from the gallery,", k, 1, gallery.shape[0])
-    check_values(queries, "queries", varied=False)
-    check_values(gallery, "gallery", varied=False)
-    similarities, indices = top_k(queries, gallery, k, device=device)
+    try:
+        similarities, indices = top_k(queries, gallery, k, device=device)
+    except InputError:  # The search notices NaN at no cost, but cannot say where it is.
+        check_values(queries, "queries", varied=False)
+        check_values(gallery, "gallery", varied=False)
+        raise
     return similarities.clamp_(-1, 1).numpy(), indices.numpy()
 
 

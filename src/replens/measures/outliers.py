@@ -1,6 +1,5 @@
 """Images that are unlike the others, by the mean cosine distance from their features to the nearest ones."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -44,14 +43,6 @@ class Familiarity:
     def distance(self, features: Rows, device: Device = None) -> np.ndarray:
         """How far each row lies from the training images, from 0 to 2."""
         return _distances(features, self.reference, _FEW_NEIGHBORS, device)
-
-    def state(self) -> dict[str, np.ndarray]:
-        """Plain arrays, which `from_state` takes."""
-        return {"reference": self.reference, "threshold": np.array([self.threshold])}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
-        return cls(state["reference"], state["threshold"].item())
 
 
 def find_outliers(

@@ -5,11 +5,12 @@ from math import inf
 import torch
 
 from replens.compute.blocks import Matrix, row_blocks
+from replens.compute.checks import check_values
 from replens.compute.memory import Device, solver_device
 from replens.compute.products import gram
 from replens.core import registry
 from replens.core.errors import InputError
-from replens.measures.inputs import check_values, matrix
+from replens.measures.inputs import matrix
 
 _LARGEST = 12_000  # time grows with the cube of the shorter side
 

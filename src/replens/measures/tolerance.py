@@ -5,11 +5,12 @@ import torch
 from numpy.typing import ArrayLike
 
 from replens.compute.blocks import Matrix, cached_spans
+from replens.compute.checks import check_values
 from replens.compute.cosines import unit_rows
 from replens.compute.memory import Device, solver_device
 from replens.core import registry
 from replens.core.errors import InputError, unknown_name
-from replens.measures.inputs import check_values, codes, matrix
+from replens.measures.inputs import codes, matrix
 
 
 @registry.measures.register("tolerance", kind="labelled", bounds=(-1, 1), invariant=("rotation", "scale", "row_scale"))

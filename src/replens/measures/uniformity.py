@@ -6,13 +6,14 @@ from numbers import Real
 
 import torch
 
-from replens.compute.blocks import Matrix, Prepared, spans
+from replens.compute.blocks import Matrix, Transformed, spans
+from replens.compute.checks import check_values
 from replens.compute.cosines import unit_rows
 from replens.compute.memory import Device, backing_off, solver_device
 from replens.compute.products import gram, product
 from replens.core import registry
 from replens.core.errors import InputError
-from replens.measures.inputs import check_values, matrix
+from replens.measures.inputs import matrix
 
 TILE = 1024
 
@@ -41,7 +42,7 @@ def uniformity(x: Matrix, t: float = 2.0, *, device: Device = None) -> float:
         raise InputError(f"t must be a positive number, such as 2, but it is {t!r}.")
     x = matrix(x, "The representation")
     check_values(x, "The representation")
-    unit = Prepared(x, solver_device(device), unit_rows).hold()
+    unit = Transformed(x, solver_device(device), unit_rows).hold()
     blocks, logs = spans(x.shape[0], TILE), []
     for rows, columns in combinations_with_replacement(blocks, 2):
         if rows != columns:

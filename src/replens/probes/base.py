@@ -11,10 +11,16 @@ from torch import Tensor
 from replens.compute.blocks import Matrix
 from replens.compute.memory import Device
 from replens.compute.selection import best_first
-from replens.core.errors import InputError
 from replens.core.features import Rows
-from replens.probes.inputs import checked_groups, checked_labels, counting_number, new_rows, training_rows
-from replens.probes.selection import Scoring, Trial
+from replens.probes.inputs import (
+    as_input_error,
+    checked_groups,
+    checked_labels,
+    counting_number,
+    new_rows,
+    training_rows,
+)
+from replens.probes.selection import Rating, Scoring
 
 ClassWeight = str | Mapping[object, float] | None
 
@@ -66,17 +72,15 @@ class Probe(ClassifierMixin, BaseEstimator):
         if class_weight is None:
             return np.ones(len(self.classes_))
         labels = self.classes_[self._positions[codes]]
-        try:
+        with as_input_error():
             return compute_class_weight(class_weight, classes=self.classes_, y=labels)[self._positions]
-        except ValueError as error:
-            raise InputError(str(error)) from error
 
-    def _trial(self, codes: np.ndarray, chances: np.ndarray, weights: np.ndarray, scoring: Scoring | None) -> Trial:
+    def _rating(self, codes: np.ndarray, chances: np.ndarray, weights: np.ndarray, scoring: Scoring | None) -> Rating:
         """Judge probabilities by `scoring`, or else by accuracy. The smooth loss is the Brier score."""
         shares = weights[codes] / weights[codes].mean()
         own = chances[np.arange(len(codes)), codes]
         brier = float(np.mean(shares * (np.einsum("ij,ij->i", chances, chances) - 2 * own + 1)))
         if scoring is not None:
-            return Trial(*scoring(self._positions[codes], self._by_position(chances)), brier)
+            return Rating(*scoring(self._positions[codes], self._by_position(chances)), brier)
         hits = shares * (chances.argmax(1) == codes)
-        return Trial(round(hits.mean(), 14), hits, brier)
+        return Rating(round(hits.mean(), 14), hits, brier)

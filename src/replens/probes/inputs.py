@@ -1,6 +1,7 @@
-"""Checks on what a probe is given, which never read a large matrix whole."""
+"""Checks on what a probe is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Real
 from typing import TypeVar
 
@@ -12,7 +13,8 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from replens.compute.blocks import Matrix, device_of, row_blocks
+from replens.compute.blocks import Matrix, as_tensor
+from replens.compute.checks import check_values
 from replens.compute.splits import appearance_codes
 from replens.core.errors import InputError, whole_number
 from replens.core.features import Rows
@@ -22,54 +24,41 @@ Number = TypeVar("Number", int, float)
 
 def training_rows(probe: BaseEstimator, X: Matrix) -> Rows:
     """`X` as a finite matrix whose rows differ. Sets the probe's `n_features_in_`."""
-    x = _validated(probe, X, fitting=True)
-    low, high = _finite_range(x)
-    if x.shape[0] > 1 and (high - low <= 1e-6 * high.abs()).all():
-        raise InputError(
-            f"The features are constant: all {x.shape[0]:,} images have the same ones, so no probe can tell them "
-            "apart. The model has collapsed, or the images are identical."
-        )
-    return x
+    return _checked_rows(probe, X, fitting=True)
 
 
 def new_rows(probe: BaseEstimator, X: Matrix) -> Rows:
     """`X` as a finite matrix with the columns that `probe` was fitted on."""
     check_is_fitted(probe)
-    x = _validated(probe, X, fitting=False)
-    _finite_range(x)
-    return x
+    return _checked_rows(probe, X, fitting=False)
 
 
-def _validated(probe: BaseEstimator, x: Matrix, *, fitting: bool) -> Rows:
+def _checked_rows(probe: BaseEstimator, x: Matrix, *, fitting: bool) -> Rows:
     lazy = hasattr(x, "shape") and not (isinstance(x, np.ndarray | pd.DataFrame) or issparse(x))
     if lazy and (len(np.shape(x)) != 2 or np.shape(x)[1] == 0):
         raise InputError(f"Features must have the shape (images, columns), not {np.shape(x)}. Flatten each image's.")
     options = {"skip_check_array": True} if lazy else {"ensure_all_finite": False, "ensure_min_samples": int(fitting)}
+    with as_input_error():
+        rows: Rows = validate_data(probe, x, reset=fitting, **options)
+    check_values(rows, "X", varied=fitting and rows.shape[0] > 1, read=as_tensor)
+    return rows
+
+
+@contextmanager
+def as_input_error(advice: str = "") -> Iterator[None]:
+    """Raise what scikit-learn's checks find as an `InputError`."""
     try:
-        return validate_data(probe, x, reset=fitting, **options)
+        yield
     except ValueError as error:
-        raise InputError(str(error)) from error
-
-
-def _finite_range(x: Rows) -> tuple[torch.Tensor, torch.Tensor]:
-    low = torch.full(x.shape[1:], torch.inf, device=device_of(x))
-    high = -low
-    for span, block in row_blocks(x, low.device):
-        low, high = low.minimum(block.amin(0)), high.maximum(block.amax(0))
-        if not (high - low).isfinite().all():
-            row = span.start + int(block.isfinite().all(1).byte().argmin())
-            raise InputError(f"Features must be finite in float32, but row {row} holds NaN or infinity. Leave it out.")
-    return low, high
+        raise InputError(f"{advice}{error}") from error
 
 
 def checked_numbers(y: ArrayLike, count: int) -> np.ndarray:
     """One finite number, or a row of them, for each image."""
     if y is None:
         raise InputError("A probe requires y to be passed, but the target y is None. Give one for each image.")
-    try:
+    with as_input_error():
         numbers = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-    except ValueError as error:
-        raise InputError(str(error)) from error
     if len(numbers) != count:
         raise InputError(f"There are {count:,} rows of features but {len(numbers):,} targets. Give one for each row.")
     return numbers
@@ -117,10 +106,8 @@ def checked_seed(value: object) -> int:
 
 
 def _column(values: ArrayLike, name: str, count: int) -> np.ndarray:
-    try:
+    with as_input_error(f"Give one {name} for each image: "):
         column = column_or_1d(values.cpu() if isinstance(values, torch.Tensor) else values, warn=True)
-    except ValueError as error:
-        raise InputError(f"Give one {name} for each image: {error}") from error
     if len(column) != count:
         raise InputError(f"There are {count:,} rows of features but {len(column):,} {name}s. Give one for each row.")
     if (missing := pd.isna(column)).any():

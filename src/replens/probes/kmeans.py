@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from replens.compute.blocks import Matrix, Prepared, as_tensor, row_blocks
+from replens.compute.blocks import Matrix, Transformed, as_tensor, row_blocks
 from replens.compute.cosines import unit_rows
 from replens.compute.kmeans import BATCH_SIZE, closeness, fits_in_memory, kmeans, minibatch_kmeans
 from replens.compute.memory import Device, backing_off, solver_device
@@ -63,7 +63,7 @@ class KMeansProbe(Probe):
         wanted = self.n_clusters or len(self.classes_)
         k = min(wanted, len(labels))
         n_init = self.n_init or min(10, max(1, 5_120 // k))
-        unit = Prepared(x, solver_device(self.device), unit_rows).hold()
+        unit = Transformed(x, solver_device(self.device), unit_rows).hold()
         if batch_size is None and not fits_in_memory(unit, k):
             batch_size = BATCH_SIZE
             self.notes_.append(f"k-means ran in mini-batches of {BATCH_SIZE:,} because of the size of the data.")

@@ -106,9 +106,9 @@ class KNNProbe(Probe):
         found = top_k(queries, self._gallery, ks[-1], query_groups=groups[rows], gallery_groups=groups, device=device)
         ballots = self._ballots(*found)
         truth = self._labels[rows]
-        trials = [self._trial(truth, self._shares(ballots, k).numpy(), self._weights, self.scoring) for k in ks]
-        best = choose(trials)
-        self.k_, self.cv_score_ = ks[best], float(trials[best].value)
+        ratings = [self._rating(truth, self._shares(ballots, k).numpy(), self._weights, self.scoring) for k in ks]
+        best = choose(ratings)
+        self.k_, self.cv_score_ = ks[best], float(ratings[best].value)
         self.held_out_ = rows, self._by_position(self._shares(ballots, self.k_).numpy())
 
     def _score_blocks(self, x: Rows) -> Iterator[tuple[slice, Tensor]]:

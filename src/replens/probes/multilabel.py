@@ -12,8 +12,8 @@ from replens.compute.blocks import Matrix
 from replens.compute.memory import Device
 from replens.core.errors import InputError
 from replens.probes.inputs import checked_groups, checked_numbers, training_rows
-from replens.probes.selection import Scoring, squared_error_trial
-from replens.probes.sweep import Sweep
+from replens.probes.linear import Sweep
+from replens.probes.selection import Scoring, squared_error_rating
 
 
 class MultilabelProbe(Sweep):
@@ -48,7 +48,7 @@ class MultilabelProbe(Sweep):
         if present.ndim != 2 or not np.isin(present, (0, 1)).all():
             raise InputError("Multi-label targets must be a matrix of 0 and 1, with a column for each label.")
         self.notes_ = []
-        judge = partial(squared_error_trial, scoring=self.scoring)
+        judge = partial(squared_error_rating, scoring=self.scoring)
         self._fit(x, present, _rarest_label(present), checked_groups(groups, count), np.ones(count), judge)
         return self
 

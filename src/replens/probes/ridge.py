@@ -14,7 +14,7 @@ from replens.compute.ridge import Ridge
 from replens.compute.splits import stratified_sample
 from replens.probes.affine import Affine
 from replens.probes.inputs import candidates, checked_groups, checked_numbers, checked_seed, positive, training_rows
-from replens.probes.selection import Scoring, choose, squared_error_trial, unvalidated
+from replens.probes.selection import Scoring, choose, squared_error_rating, unvalidated
 
 DEFAULT_ALPHAS = (0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4, 1e5, 1e6)
 _HELD_OUT_ROWS = 50_000
@@ -62,18 +62,15 @@ class RidgeProbe(MultiOutputMixin, RegressorMixin, Affine):
         mean = numbers.mean(0)
         rows = stratified_sample(None, group_codes, _HELD_OUT_ROWS, seed)
         ridge = Ridge(x, as_tensor((numbers - mean).reshape(len(numbers), -1), device), rows, group_codes)
-
-        def held_out(alpha: float) -> np.ndarray:
-            return ridge.held_out(alpha).cpu().numpy().reshape(-1, *mean.shape) + mean
-
         self.alpha_, self.cv_score_, self.notes_ = alphas[len(alphas) // 2], np.nan, []
         self.held_out_: tuple[np.ndarray, np.ndarray] | None = None
         if self.alpha is None or np.ndim(self.alpha):
             if group_codes.any():
-                trials = [squared_error_trial(numbers[rows], held_out(alpha), self.scoring) for alpha in alphas]
-                best = choose(trials)
-                self.alpha_, self.cv_score_ = alphas[best], float(trials[best].value)
-                self.held_out_ = rows, held_out(self.alpha_)
+                outputs = ridge.held_out(alphas).cpu().numpy().reshape(len(alphas), -1, *mean.shape)
+                ratings = [squared_error_rating(numbers[rows], each + mean, self.scoring) for each in outputs]
+                best = choose(ratings)
+                self.alpha_, self.cv_score_ = alphas[best], float(ratings[best].value)
+                self.held_out_ = rows, outputs[best] + mean
             else:
                 self.notes_.append(unvalidated("alpha", self.alpha_))
         coef, offset = x.in_original_units(ridge.slopes(self.alpha_))

@@ -12,7 +12,7 @@ VALIDATION_ROWS = 2_000
 Scoring = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray]]
 
 
-class Trial(NamedTuple):
+class Rating(NamedTuple):
     """One setting's result on the held-out images: its score, each image's influence on that, and a smooth loss."""
 
     value: float
@@ -20,26 +20,26 @@ class Trial(NamedTuple):
     loss: float
 
 
-def squared_error_trial(truth: np.ndarray, outputs: np.ndarray, scoring: Scoring | None) -> Trial:
-    """The trial of numbers, or of each label's probability. Without `scoring` the mean squared error decides."""
+def squared_error_rating(truth: np.ndarray, outputs: np.ndarray, scoring: Scoring | None) -> Rating:
+    """The rating of numbers, or of each label's probability. Without `scoring` the mean squared error decides."""
     loss = float(np.square(outputs - truth).mean())
     if scoring is None:
-        return Trial(-loss, np.zeros(1), loss)
-    return Trial(*scoring(truth, outputs), loss)
+        return Rating(-loss, np.zeros(1), loss)
+    return Rating(*scoring(truth, outputs), loss)
 
 
-def choose(trials: Sequence[Trial]) -> int:
+def choose(ratings: Sequence[Rating]) -> int:
     """The lowest loss among the settings within one paired standard error of the best score.
 
     On few images a score such as accuracy ties, or turns on the luck of one image. A NaN score rules out nothing.
     """
-    best = max(trials, key=lambda trial: (-math.inf if math.isnan(trial.value) else trial.value, -trial.loss))
+    best = max(ratings, key=lambda rating: (-math.inf if math.isnan(rating.value) else rating.value, -rating.loss))
     close = []
-    for position, trial in enumerate(trials):
-        error = np.linalg.norm(best.influence - trial.influence) / len(trial.influence)
-        if not best.value - trial.value > error + 1e-12:
+    for position, rating in enumerate(ratings):
+        error = np.linalg.norm(best.influence - rating.influence) / len(rating.influence)
+        if not best.value - rating.value > error + 1e-12:
             close.append(position)
-    return min(close, key=lambda position: trials[position].loss)
+    return min(close, key=lambda position: ratings[position].loss)
 
 
 def can_validate(labels: np.ndarray, parts: np.ndarray) -> bool:
