@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from replens import store
 from replens.analyses import Trial
 from replens.compute.device import pick_device
 from replens.core import registry
@@ -42,15 +43,7 @@ def make_trial(
     for column in (*dataset.slices, *dataset.factors, *([spec.site] if spec.site else [])):
         dataset.column(column)
 
-    surveyed = survey(dataset)
-    pixels = surveyed.pixels
-    if decoded or pixels.all():
-        if not pixels.any():
-            raise InputError(f"None of the images in {dataset.name} can be read.")
-        has_classes = target.task.has_classes and target.known.any()
-        copies = find_copies(surveyed.signatures, pixels, target.values if has_classes else np.zeros(len(dataset), int))
-    else:
-        pixels, copies = dataset.digests, exact_copies(dataset.digests)
+    pixels, copies = _pixels_and_copies(dataset, target, decoded)
     train, test = _sides(spec, dataset)
     if test.any():
         copies = _without_mirror_images(copies, target)
@@ -102,9 +95,10 @@ def _target(spec: DatasetSpec, dataset: Dataset) -> Target:
     """Data with no labels, or only one, has a target that is known for no image."""
     columns = dataset.table[list(dataset.label_columns)]
     if dataset.label_candidates and columns.isna().all(axis=None):
+        causes = "".join(f"{note} " for note in dataset.notes)
         raise InputError(
-            f"{dataset.name} has no evident label. It could be {listing(dataset.label_candidates, 12)}. Name the "
-            "column with --label (label= in Python), which may be repeated for several 0/1 columns."
+            f"{dataset.name} has no evident label. {causes}It could be {listing(dataset.label_candidates, 12)}. "
+            "Name the column with --label (label= in Python), which may be repeated for several 0/1 columns."
         )
     asked = spec.label or spec.task or spec.metric
     if not asked and len(columns.dropna().drop_duplicates()) < 2:
@@ -113,6 +107,20 @@ def _target(spec: DatasetSpec, dataset: Dataset) -> Target:
     with within(dataset.name):
         target = read_target(columns, spec.task, " and ".join(dataset.label_columns))
     return replace(target, name="label")
+
+
+def _pixels_and_copies(dataset: Dataset, target: Target, decoded: bool) -> tuple[np.ndarray, Copies]:
+    surveyed = survey(dataset)
+    pixels = surveyed.pixels
+    if not (decoded or pixels.all()):
+        return dataset.digests, exact_copies(dataset.digests)
+    if not pixels.any():
+        raise InputError(f"None of the images in {dataset.name} can be read.")
+    classes = target.values if target.task.has_classes and target.known.any() else np.zeros(len(dataset), int)
+    key = "copies", pixels, classes, store.version_of("pixels")
+    return pixels, Copies(
+        **store.remembered("results", key, lambda: vars(find_copies(surveyed.signatures, pixels, classes)))
+    )
 
 
 def _sides(spec: DatasetSpec, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
