@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import replens
 from replens import store
@@ -167,3 +168,15 @@ assert all(read_study(study) for study in bundled_studies())
 print({"torch", "timm", "sklearn", "matplotlib"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_score_with_no_interval_is_printed(call):
+    paths = [f"{number}.png" for number in range(30)]
+    for path, pixels in zip(paths, np.random.default_rng(0).integers(0, 256, (30, 8, 8, 3), np.uint8), strict=True):
+        Image.fromarray(pixels).save(path)
+    sides = ["train"] * 26 + ["test"] * 4
+    table = {"path": paths, "size": np.arange(30) / 7, "split": sides, "patient_id": [*range(26), 99, 99, 99, 99]}
+    pd.DataFrame(table).to_csv("sizes.csv", index=False)
+    options = ("--label", "size", "--group", "patient_id", "--analyses", "transfer")
+    status, printed, _ = call("compare", "sizes.csv", *MODELS, *options)
+    assert status == 0 and "(- to -)" in printed

@@ -12,7 +12,17 @@ from scipy.special import expit, softmax
 
 from replens.compute.splits import stratified_folds
 from replens.core import registry
-from replens.evaluation import Answers, Outputs, ProbeSpec, Run, Target, choose_metric, evaluate, get_metric, make_split
+from replens.evaluation import (
+    Answers,
+    Outputs,
+    ProbeSpec,
+    Repetition,
+    Target,
+    choose_metric,
+    evaluate,
+    get_metric,
+    make_split,
+)
 from replens.stats import Design
 
 METRICS = {
@@ -93,7 +103,7 @@ def fixed(target, groups, features, setting):
     scores = features[..., : max(len(target.names), 1)]
     scores = scores * 0.5 if not target.names else setting.signal * (scores - setting.signal / 2)
     rows = np.arange(len(target.known))
-    return [Outputs(rows, target, Design(groups), [Run(answers_of(target, each), 0 * rows)]) for each in scores]
+    return [Outputs(rows, target, Design(groups), [Repetition(answers_of(target, each), 0 * rows)]) for each in scores]
 
 
 def cross_validated(rng, target, groups, features, setting):
@@ -112,7 +122,7 @@ def cross_validated(rng, target, groups, features, setting):
             weights = np.linalg.solve(gram - test.mT @ test, moments - test.mT @ wanted[folds == fold])
             scores[:, folds == fold] = test @ weights
         for own, each in zip(runs, (scores - centre) * gain, strict=True):
-            own.append(Run(answers_of(target, each), folds, repeat))
+            own.append(Repetition(answers_of(target, each), folds, repeat))
     return [Outputs(np.arange(count), target, Design(groups, folds), own) for own in runs]
 
 
@@ -138,7 +148,7 @@ def retrieval_among(rng, target, groups, features, setting, gallery):
     for each in cosines[:, rows].astype(np.float32):
         hits = np.take_along_axis(relevant[rows], np.argsort(-each), 1)
         precision = (hits * hits.cumsum(1) / np.arange(1, hits.shape[1] + 1)).sum(1) / hits.sum(1)
-        run = Run(Answers(0 * rows, average_precision=precision, first_hit=hits.argmax(1) + 1), 0 * rows)
+        run = Repetition(Answers(0 * rows, average_precision=precision, first_hit=hits.argmax(1) + 1), 0 * rows)
         outputs.append(Outputs(rows, target, Design(groups).take(rows), [run], mutual=gallery is None))
     return outputs
 

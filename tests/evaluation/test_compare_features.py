@@ -145,3 +145,26 @@ def test_it_imports_neither_timm_nor_the_pipeline():
     code = "import sys; from replens.evaluation import compare_features; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"timm", "replens.models", "replens.datasets", "replens.extraction", "replens.study"} & set(loaded)
+
+
+def test_lists_of_tensors_read_as_their_values():
+    groups = np.arange(120) // 4
+    rows, y, sources = (list(torch.tensor(each)) for each in (Z, CLASSES, groups))
+    assert verdict({"a": rows}, y, groups=sources) == verdict({"a": Z}, CLASSES, groups=groups)
+
+
+def test_a_number_and_its_text_are_one_class_and_one_group():
+    groups = np.arange(120) // 4
+    y, sources = ([str(value) if row % 2 else value for row, value in enumerate(each)] for each in (CLASSES, groups))
+    assert verdict(FEATURES, y, groups=sources) == verdict(FEATURES, CLASSES, groups=groups)
+
+
+def test_minus_one_among_measurements_is_a_measurement():
+    assert compare(FEATURES, np.arange(120) - 1).predictions["id"].nunique() == 120
+
+
+def test_rows_meet_by_an_index_of_several_levels():
+    index = pd.MultiIndex.from_product([range(40), list("abc")])
+    results = compare({"a": pd.DataFrame(Z, index)}, pd.Series(CLASSES, index)[::-1])
+    assert results.verdict["features"] == verdict({"a": Z}, CLASSES)
+    assert results.predictions["id"][0] == "(0, 'a')"

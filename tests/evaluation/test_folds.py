@@ -14,7 +14,7 @@ from replens import InputError
 from replens.core import registry
 from replens.evaluation import (
     Answers,
-    Head,
+    Fitted,
     ProbeSpec,
     baseline,
     choose_metric,
@@ -141,11 +141,9 @@ def test_test_labels_choose_nothing_and_the_head_survives_a_file(y, metric, tmp_
     shuffled = np.concatenate([y[train], np.random.default_rng(0).permutation(y[~train])])
     a, b = (evaluate(LINEAR, x, target, fixed(target, train), metric) for target in map(target_of, (y, shuffled)))
     assert (a.chosen, a.predicted.tolist()) == (b.chosen, b.predicted.tolist())
-    np.savez(
-        tmp_path / "head.npz", **fit_probe(LINEAR, x[train], target_of(y), ROWS[train], None, metric).model.state()
-    )
+    np.savez(tmp_path / "head.npz", **fit_probe(LINEAR, x[train], target_of(y), ROWS[train], None, metric).state())
     with np.load(tmp_path / "head.npz", allow_pickle=False) as file:
-        assert Head.from_state(dict(file)).answer(x[~train]).predicted == pytest.approx(a.predicted)
+        assert Fitted.from_state(dict(file)).answer(x[~train]).predicted == pytest.approx(a.predicted)
 
 
 @pytest.mark.parametrize("probe", ["linear", "knn", "kmeans"])

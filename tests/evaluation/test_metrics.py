@@ -12,7 +12,7 @@ from replens.evaluation import (
     Answers,
     Metric,
     Outputs,
-    Run,
+    Repetition,
     compare_features,
     get_metric,
     mean_of,
@@ -41,7 +41,7 @@ def case(kind, seed=0, count=300):
 
 def outputs_of(target, *answers):
     rows = np.arange(len(target.known))
-    return Outputs(rows, target, Design(), [Run(each, 0 * rows, repeat) for repeat, each in enumerate(answers)])
+    return Outputs(rows, target, Design(), [Repetition(each, 0 * rows, repeat) for repeat, each in enumerate(answers)])
 
 
 REFERENCES = [

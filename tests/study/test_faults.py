@@ -1,6 +1,5 @@
 """Kills, full disks, damage, rival runs and ranks, with real processes. The next run must give the same numbers."""
 
-import multiprocessing
 import os
 import resource
 import signal
@@ -8,7 +7,6 @@ import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,8 +14,8 @@ import pytest
 
 import replens
 from tests import tiny
+from tests.processes import exit_code, forking
 
-ROOT = Path(__file__).parents[2]
 STUDY = f"""
 image_size = 32
 models = ["{tiny.SMALL}", "{tiny.OTHER}"]
@@ -58,28 +56,12 @@ def folder(tmp_path):
 
 @pytest.fixture
 def start(folder, monkeypatch):
-    """Start a command in a process forked from one that has torch imported already."""
-    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["replens.study.execution", "replens.report", "timm", "sklearn.metrics", __name__])
-    processes = []
+    with forking(monkeypatch, ["replens.study.execution", "replens.report", "timm", __name__]) as fork:
 
-    def start(command, name, cache=None, file_limit=None):
-        processes.append(
-            context.Process(target=child, args=(folder, COMMANDS[command], name, cache or name, file_limit))
-        )
-        processes[-1].start()
-        return processes[-1]
+        def start(command, name, cache=None, file_limit=None):
+            return fork(child, folder, COMMANDS[command], name, cache or name, file_limit)
 
-    yield start
-    for process in processes:
-        process.kill()
-        process.join()
-
-
-def status(process):
-    process.join(300)
-    return process.exitcode
+        yield start
 
 
 def assert_same(folder, first, second):
@@ -89,33 +71,33 @@ def assert_same(folder, first, second):
 @pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_kills_at_twenty_random_moments(folder, start, command):
-    assert status(start(command, "warm")) == 0
+    assert exit_code(start(command, "warm")) == 0
     began = time.monotonic()
-    assert status(start(command, "whole")) == 0
+    assert exit_code(start(command, "whole")) == 0
     for number, moment in enumerate(np.random.default_rng(0).uniform(0, time.monotonic() - began, 20)):
         process = start(command, str(number))
         time.sleep(moment)
         process.kill()
         process.join()
-        assert status(start(command, str(number))) == 0
+        assert exit_code(start(command, str(number))) == 0
         assert_same(folder, "whole", str(number))
 
 
 @pytest.mark.slow
 def test_a_full_disk_keeps_earlier_results_and_the_next_run_finishes(folder, start):
-    assert status(start("compare", "out")) == status(start("run", "whole")) == 0
+    assert exit_code(start("compare", "out")) == exit_code(start("run", "whole")) == 0
     page = (folder / "out/report.html").read_bytes()
     for limit in (200, 3_000, 20_000):
-        assert status(start("run", "out", "filling", limit)) == 1
+        assert exit_code(start("run", "out", "filling", limit)) == 1
         assert (folder / "out/report.html").read_bytes() == page
-    assert status(start("run", "out", "filling")) == 0
+    assert exit_code(start("run", "out", "filling")) == 0
     assert_same(folder, "whole", "out")
 
 
 @pytest.mark.slow
 def test_two_runs_share_one_cache(folder, start):
     processes = [start("run", "first", "shared"), start("run", "second", "shared"), start("run", "alone")]
-    assert [status(process) for process in processes] == [0, 0, 0]
+    assert [exit_code(process) for process in processes] == [0, 0, 0]
     assert_same(folder, "alone", "first")
     assert_same(folder, "alone", "second")
 

@@ -12,8 +12,9 @@ import replens
 from replens.core.downloads import DownloadError
 from replens.evaluation import get_metric, read_target
 from replens.extraction.forward import Forward
-from replens.models import Model
+from replens.models import Model, pool
 from replens.probes.ridge import RidgeProbe
+from replens.study import api
 from replens.study.halving import beginning, nested_order, quick_score, schedule
 from tests import tiny
 
@@ -124,7 +125,7 @@ def test_patterns_layers_a_model_that_cannot_be_fetched_and_a_second_run(tmp_pat
     assert layers[0] == layers[1]
     replens.find(data, models, image_size=32, minutes=5, **SCORES)
     assert sum(passes) == 2 * 300
-    study = replens.study.api.search_study("digits", ["resnet18.*"], None, None)
+    study = api.search_study("digits", ["resnet18.*"], None, None)
     assert {"resnet18.tv_in1k", "resnet18.a1_in1k"} <= {model.source for model in study.models}
 
 
@@ -134,3 +135,8 @@ def test_a_short_time_costs_finalists_and_images_but_still_answers(monkeypatch):
     results = replens.find("digits", models, image_size=32, minutes=1, **SCORES)
     assert len(tiny.rows(results, "linear_top1")) == 3 and results.verdict["digits"]["beats_baseline"]
     assert 0.5 * 60 * 40 < tiny.value(results, "passes") < 1.25 * 60 * 40
+
+
+def test_a_pool_joins_models_that_are_given_by_name():
+    study = api.search_study("digits", {"mine": tiny.SMALL}, "small", None)
+    assert [model.known_as for model in study.models] == ["mine", *(entry.source for entry in pool("small"))]

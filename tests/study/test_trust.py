@@ -138,3 +138,12 @@ def test_check_finds_planted_faults_on_both_sides_of_a_split(tmp_path):
     by_kind = findings.groupby("finding")["id"].agg(set)
     assert by_kind["suspect_label"] == set(data.ids[[10, 50, 170]])
     assert by_kind["leak"] == by_kind["copy"] == {data.ids[199]}
+
+
+def test_copies_are_searched_for_once(tmp_path, monkeypatch):
+    photos = tiny.photos(tmp_path / "photos")
+    (photos / "a/copy.png").write_bytes((photos / "a/0.png").read_bytes())
+    first = replens.compare(photos, [tiny.model()], analyses=["transfer"])
+    monkeypatch.setattr("replens.study.trials.find_copies", None)
+    again = replens.compare(photos, [tiny.model()], analyses=["transfer"])
+    assert len(first.findings) and again.findings.equals(first.findings)

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,10 +16,9 @@ from safetensors.torch import load_file
 
 from replens.core.runs import Run
 from replens.training import is_finished
+from tests.processes import CONTEXT, ROOT, exit_code, forking
 from tests.training.tiny import OBJECTIVES, assert_same_run, run
 from tests.training.two_ranks import LAYER_NORM, simclr_gradient
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_two_ranks(tmp_path):
@@ -56,28 +54,15 @@ def train(out, epochs, ready):
 
 @pytest.fixture
 def start(monkeypatch):
-    """Start a run in a process forked from one that has torch imported already."""
-    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["replens.training.loop", "replens.datasets", "torch._dynamo", __name__])
-    processes = []
+    with forking(monkeypatch, ["replens.training.loop", "replens.datasets", "torch._dynamo", __name__]) as fork:
 
-    def start(out, epochs):
-        ready = context.Event()
-        processes.append(context.Process(target=train, args=(out, epochs, ready)))
-        processes[-1].start()
-        assert ready.wait(120)
-        return processes[-1]
+        def start(out, epochs):
+            ready = CONTEXT.Event()
+            process = fork(train, out, epochs, ready)
+            assert ready.wait(120)
+            return process
 
-    yield start
-    for process in processes:
-        process.kill()
-        process.join()
-
-
-def exit_code(process):
-    process.join(120)
-    return process.exitcode
+        yield start
 
 
 def test_two_runs_on_one_folder_take_turns(tmp_path, start):

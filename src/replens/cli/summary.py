@@ -111,7 +111,8 @@ def _leaderboard(results: "Results", dataset: str) -> "Table":
     for heading in (f"{main} (95%)", *others, *(_COSTS[name][0] for name in costs)):
         table.add_column(heading, justify="right", no_wrap=True)
     for model, line in board.iterrows():
-        score = f"{number(line[main])} ({number(line.get(f'{main}_low'))} to {number(line.get(f'{main}_high'))})"
+        low, high = line.reindex([f"{main}_low", f"{main}_high"])
+        score = f"{number(line[main])} ({number(low)} to {number(high)})"
         spent = [_cost(costs.loc[model, name] / _COSTS[name][1]) for name in costs]
         table.add_row(str(model), score, *(number(line[name]) for name in others), *spent)
     table.add_row("baseline (no images)", number(verdict["baseline"]))

@@ -5,7 +5,7 @@ from replens.evaluation.fitting import Fitted, fit_probe
 from replens.evaluation.head import Head
 from replens.evaluation.loop import evaluate, is_evaluated, out_of_sample
 from replens.evaluation.metric import Measured, Metric, get_metric, mean_of
-from replens.evaluation.outputs import Answers, Outputs, Run, over_seeds
+from replens.evaluation.outputs import Answers, Outputs, Repetition, over_seeds
 from replens.evaluation.probe_spec import RETRIEVAL, STREAMED, ProbeSpec
 from replens.evaluation.reading import choose_metric, read_target
 from replens.evaluation.sites import site_robustness, site_split
@@ -26,7 +26,7 @@ __all__ = [
     "Metric",
     "Outputs",
     "ProbeSpec",
-    "Run",
+    "Repetition",
     "Score",
     "Split",
     "Target",

@@ -17,6 +17,8 @@ from replens.evaluation.probe_spec import ProbeSpec
 from replens.evaluation.reading import choose_metric, read_target
 from replens.evaluation.splits import make_split, merged_groups
 from replens.evaluation.tables import Row, leaderboard_rows, prediction_table, predictions_frame, verdict_rows
+from replens.evaluation.target import as_texts
+from replens.evaluation.tasks.classify import nearly_all_distinct
 from replens.evaluation.verdict import baseline, decide
 
 DATASET = "features"
@@ -61,7 +63,7 @@ def compare_features(
         raise InputError("Give the features as a dictionary from names to matrices, such as {'a': x, 'b': z}.")
     ids = _shared_ids([*features.values(), y, groups])
     columns = _columns(_aligned(y, ids))
-    if task != "regress" and _marks_unlabelled(columns):
+    if _marks_unlabelled(columns, task):
         columns = columns.mask(columns == -1)
     name = columns.columns[0] if columns.shape[1] == 1 and isinstance(columns.columns[0], str) else "label"
     target = read_target(columns, task, name)
@@ -76,8 +78,7 @@ def compare_features(
 
     main, *others = (spec for spec in map(ProbeSpec.parse, target.task.probes) if not spec.clusters)
     about = {"dataset": DATASET, "target": name}
-    id_texts = (pd.RangeIndex(len(columns)) if ids is None else ids).to_numpy().astype(str)
-    group_texts = None if sources is None else sources.astype(str)
+    id_texts = (pd.RangeIndex(len(columns)) if ids is None else ids).to_flat_index().map(str).to_numpy()
     rows: list[Row] = []
     scores, tables, failures = {}, [], []
     for model, x in matrices.items():
@@ -90,7 +91,7 @@ def compare_features(
                     scores[model] = deciding.score(outputs)
                 rows += [row | {"model": model} for row in leaderboard_rows(spec, deciding, outputs)]
                 who = about | {"model": model, "probe": spec.name, "layer": "", "view": ""}
-                tables.append(prediction_table(outputs, id_texts, group_texts, **who))
+                tables.append(prediction_table(outputs, id_texts, sources, **who))
         except InputError as error:
             failures.append({"what": model, "why": str(error)})
     if not scores:
@@ -142,6 +143,8 @@ def _shared_ids(inputs: list[object]) -> pd.Index | None:
 
 def _aligned(given: ArrayLike, ids: pd.Index | None) -> ArrayLike:
     own = _ids(given)
+    if isinstance(given, list | tuple) and given and isinstance(given[0], torch.Tensor):
+        return [_aligned(each, None)[()] for each in given]  # type: ignore[index]
     if isinstance(given, torch.Tensor):
         tensor = given.detach().cpu()
         return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
@@ -160,12 +163,13 @@ def _columns(y: ArrayLike) -> pd.DataFrame:
     return pd.DataFrame(pd.Series(y))
 
 
-def _marks_unlabelled(columns: pd.DataFrame) -> bool:
+def _marks_unlabelled(columns: pd.DataFrame, task: str | None) -> bool:
     """Whether -1 stands among numbered classes. Beside only 0 and 1 it is a class itself."""
-    if columns.shape[1] != 1 or not pd.api.types.is_numeric_dtype(columns.dtypes.iloc[0]):
+    if task == "regress" or columns.shape[1] != 1 or not pd.api.types.is_numeric_dtype(columns.dtypes.iloc[0]):
         return False
-    values = columns.iloc[:, 0].dropna().to_numpy(float)
-    return len(values) > 0 and values.min() == -1 and values.max() > 1 and not np.any(values % 1)
+    values = columns.iloc[:, 0].dropna().astype(float)
+    measured = task is None and nearly_all_distinct(values)
+    return values.min() == -1 and values.max() > 1 and not (values % 1).any() and not measured
 
 
 def _matrix(model: str, given: ArrayLike, count: int) -> np.ndarray:
@@ -184,7 +188,7 @@ def _matrix(model: str, given: ArrayLike, count: int) -> np.ndarray:
 def _sources(groups: ArrayLike, count: int) -> pd.Series:
     if np.shape(groups) != (count,):
         raise InputError(f"groups has the shape {np.shape(groups)}, but needs one value for each of {count:,} images.")
-    sources = pd.Series(np.asarray(groups, object))
+    sources = as_texts(pd.Series(np.asarray(groups, object)))
     if sources.isna().any():
         raise InputError(f"Row {sources.isna().argmax()} has no group. Give every image one, a new one if it is alone.")
     return sources

@@ -70,19 +70,17 @@ class Fitted:
     notes: tuple[str, ...] = ()
 
     def answer(self, features: Rows) -> Answers:
-        answers = self.model.answer(features)
-        return replace(answers, chosen=self.chosen, notes=self.notes)
+        return replace(self.model.answer(features), chosen=self.chosen, notes=self.notes)
 
     def state(self) -> dict[str, np.ndarray]:
         """A linear probe as arrays that need no pickle."""
-        assert isinstance(self.model, Head)
-        about = {"validation_score": self.validation_score, "chosen": self.chosen, "notes": np.array(self.notes, str)}
-        return self.model.state() | {name: np.asarray(value) for name, value in about.items()}
+        values = vars(self.model) | {"score": self.validation_score, "chosen": self.chosen, "notes": self.notes}
+        return {name: np.asarray(value) for name, value in values.items() if value is not None}
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
-        notes = tuple(state["notes"].tolist())
-        return cls(Head.from_state(state), float(state["validation_score"]), str(state["chosen"]), notes)
+        head = Head(str(state["task"]), state["coef"], state["intercept"], state["offsets"], state.get("thresholds"))
+        return cls(head, float(state["score"]), str(state["chosen"]), tuple(state["notes"].tolist()))
 
 
 def fit_probe(

@@ -1,8 +1,6 @@
 """A fitted linear probe as plain arrays: calibrated, with its thresholds, and stored without pickle."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -32,14 +30,6 @@ class Head:
         step = max(1, _BLOCK_VALUES // max(self.coef.shape))
         starts = range(0, max(features.shape[0], 1), step)
         return Answers.joined([self._answer(np.asarray(features[start : start + step], float)) for start in starts])
-
-    def state(self) -> dict[str, np.ndarray]:
-        """Arrays for `np.savez`, from which `from_state` restores it."""
-        return {name: np.asarray(value) for name, value in vars(self).items() if value is not None}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
-        return cls(str(state["task"]), state["coef"], state["intercept"], state["offsets"], state.get("thresholds"))
 
     def _answer(self, features: np.ndarray) -> Answers:
         values = features @ self.coef.T + self.intercept

@@ -10,17 +10,16 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from torch import Tensor
 
 from replens import store
-from replens.compute.memory import Device, solver_device
-from replens.compute.retrieval import retrieve
+from replens.compute.memory import Device
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.core.features import Rows
 from replens.core.hashing import fingerprint
 from replens.evaluation.fitting import Classifier, Fitted, fit_probe
 from replens.evaluation.metric import Metric
-from replens.evaluation.outputs import DEPTH, Answers, Outputs, Run
+from replens.evaluation.outputs import DEPTH, Answers, Outputs, Repetition
 from replens.evaluation.probe_spec import RETRIEVAL, ProbeSpec
-from replens.evaluation.retrieval import gallery_split, is_mutual
+from replens.evaluation.retrieval import gallery_split, is_mutual, retrieved
 from replens.evaluation.splits import Fold, Split
 from replens.evaluation.target import Target
 from replens.probes.knn import DEFAULT_KS
@@ -62,7 +61,7 @@ def out_of_sample(
                 parts.append(predict(replace(fold, train=fold.train[target.known[fold.train]]), at))
                 places.append(at)
                 numbers[at] = fold.number
-        runs.append(Run(Answers.joined(parts).take(np.argsort(np.concatenate(places))), numbers, repeat))
+        runs.append(Repetition(Answers.joined(parts).take(np.argsort(np.concatenate(places))), numbers, repeat))
         every += parts
     notes = [note for part in every for note in part.notes]
     chosen = Counter(part.chosen for part in every if part.chosen)
@@ -117,7 +116,7 @@ def evaluate(
     def predict(fold: Fold, at: np.ndarray) -> Answers:
         train, test = _take(features, used.searchsorted(fold.train)), _take(source, places[at])
         if spec.kind == RETRIEVAL:
-            return _retrieved(test, train, asked[at], fold.train, target, split.groups, device)
+            return retrieved(test, train, Fold(fold.train, asked[at]), target, split.groups, device)
         head_key = (fit_key, fold.train, split.groups) if spec.kind == "linear" and fit_key else None
         stored = store.recall("results", head_key) if head_key else None
         if stored:
@@ -198,23 +197,3 @@ def _answers(spec: ProbeSpec, fitted: Fitted, features: Rows, truth: np.ndarray)
         k = max(by_k, key=lambda k: np.sum(codes[by_k[k][:, 0]] == truth))
         return replace(Answers.from_classes(codes[by_k[k]]), chosen=f"k={k}", notes=fitted.notes)
     return answers
-
-
-def _retrieved(
-    queries: Rows,
-    gallery: Rows,
-    query_rows: np.ndarray,
-    gallery_rows: np.ndarray,
-    target: Target,
-    groups: np.ndarray,
-    device: Device,
-) -> Answers:
-    labels = target.values[query_rows], target.values[gallery_rows]
-    found = retrieve(queries, gallery, *labels, groups[query_rows], groups[gallery_rows], DEPTH, solver_device(device))
-    neighbors = np.append(gallery_rows, -1)[found.neighbors]
-    return Answers(
-        target.values[neighbors[:, 0]],
-        average_precision=found.average_precision,
-        first_hit=found.first_hit,
-        neighbors=neighbors,
-    )

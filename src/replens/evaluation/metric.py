@@ -8,12 +8,11 @@ import numpy as np
 
 from replens.core import registry
 from replens.core.errors import InputError
-from replens.evaluation.outputs import Answers, Outputs, Run
+from replens.evaluation.outputs import Answers, Outputs, Repetition
 from replens.evaluation.target import Target
 from replens.stats import Score
 
-FEW_CLASSES = 20
-"""With more classes, metrics that take each against the rest are reported only when they decide."""
+_FEW_CLASSES = 20
 
 
 class Measured(NamedTuple):
@@ -22,7 +21,7 @@ class Measured(NamedTuple):
     value: float
     influence: np.ndarray
     weights: np.ndarray | None = None
-    """How much each image counts, where rare classes count more."""
+    """How much each image counts, where rare classes count more. It depends on the truth alone."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,7 @@ class Metric:
         if not len(outputs.rows):
             raise InputError(f"There is no test image on which to measure the {self.title}.")
         score = self._score(outputs, outputs.runs)
-        by_seed = {}
-        seeds = list(dict.fromkeys(run.seed for run in outputs.runs))
+        seeds, by_seed = dict.fromkeys(run.seed for run in outputs.runs), {}
         if len(seeds) == 1:
             return score
         for seed in seeds:
@@ -91,15 +89,26 @@ class Metric:
         variance = np.var([each.value for each in by_seed.values()], ddof=1) / len(seeds)
         return replace(score, by_seed=by_seed, seed_variance=float(variance))
 
-    def _score(self, outputs: Outputs, runs: list[Run]) -> Score:
-        value, influence, weights = mean_over([self.measure(outputs.truth, run.answers) for run in runs])
-        score = Score(value, influence, outputs.design, self.limits, self.higher_is_better, weights)
+    def _score(self, outputs: Outputs, runs: list[Repetition]) -> Score:
+        values, influences, weights = zip(*(self.measure(outputs.truth, run.answers) for run in runs), strict=True)
+        value, influence = float(np.mean(values)), np.mean(influences, axis=0)
+        score = Score(value, influence, outputs.design, self.limits, self.higher_is_better, weights[0])
         if outputs.mutual:
             return replace(score, inflation=self.mutual_inflation)
         if outputs.design.folds is None or not self.decides:
             return replace(score, inflation=outputs.design.inflation(0.0, self.counts))
         chance = self.chance(outputs.truth, outputs.truth)
         return score.cross_validated(chance.value, chance.influence, self.counts)
+
+
+class LabelMetric(Metric):
+    """A mean over labels, or over classes each against the rest. With many classes it is shown only if it decides."""
+
+    tasks = ("classify", "multilabel")
+    balanced = True
+
+    def worth_showing(self, target: Target) -> bool:
+        return len(target.names) <= _FEW_CLASSES or not target.task.has_classes
 
 
 def get_metric(name: str) -> Metric:
@@ -126,30 +135,19 @@ def mean_of(values: np.ndarray) -> Measured:
     return Measured(float(values.mean()), values - values.mean())
 
 
-def mean_over(parts: list[Measured]) -> Measured:
-    """The mean of several measurements on the same images."""
-    values, influences, weights = zip(*parts, strict=True)
-    shared = None if weights[0] is None else np.mean(weights, axis=0)
-    return Measured(float(np.mean(values)), np.mean(influences, axis=0), shared)
-
-
-def scored_labels(truth: Target) -> np.ndarray:
-    """The labels, or classes, that some of these images have and some lack. Of two classes, only the positive."""
-    counts = np.bincount(truth.values, minlength=len(truth.names)) if truth.task.has_classes else truth.values.sum(0)
-    labels = np.flatnonzero((counts > 0) & (counts < len(truth.values)))
-    if not len(labels):
-        raise InputError(f"All of these images have the same {truth.name}, so the metric is undefined on them.")
-    return labels if truth.positive is None else np.array([truth.positive])
-
-
 def has_label(values: np.ndarray, label: int) -> np.ndarray:
     """Which rows of class codes, or of a 0/1 matrix, have this class or label."""
     return values == label if values.ndim == 1 else values[:, label] == 1
 
 
 def mean_over_labels(truth: Target, measure: Callable[[np.ndarray, int], tuple[float, np.ndarray]]) -> Measured:
-    """The mean of `measure(present, label)`, a value and its influences, with each label against the rest."""
-    labels = scored_labels(truth)
+    """The mean of `measure(present, label)`, a value and its influences, over the labels that some images have.
+
+    Of two classes, only the positive counts.
+    """
+    truth.check_varies()
+    counts = np.bincount(truth.values) if truth.task.has_classes else truth.values.sum(0)
+    labels = np.flatnonzero((counts > 0) & (counts < len(truth.values))) if truth.positive is None else [truth.positive]
     values, influence, weights = [], np.zeros(len(truth.values)), np.zeros(len(truth.values))
     for label in labels:
         present = has_label(truth.values, label)

@@ -87,7 +87,7 @@ class Answers:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Repetition:
     """An answer for every test image, under one seed and one repeat of the split."""
 
     answers: Answers
@@ -103,7 +103,7 @@ class Outputs:
     rows: np.ndarray
     target: Target
     design: Design
-    runs: list[Run]
+    runs: list[Repetition]
     notes: list[str] = field(default_factory=list)
     """What the probe had to adjust."""
     chosen: str = ""
@@ -129,7 +129,9 @@ class Outputs:
 
         runs = []
         for repeat, folds in enumerate(state["folds"]):
-            runs.append(Run(Answers(**{name: each[repeat] for name, each in named("answers_").items()}), folds, repeat))
+            runs.append(
+                Repetition(Answers(**{name: each[repeat] for name, each in named("answers_").items()}), folds, repeat)
+            )
         extras = {name: float(value) for name, value in named("extras_").items()}
         return cls(state["rows"], target, design, runs, state["notes"].tolist(), str(state["chosen"]), extras)
 
@@ -170,7 +172,7 @@ class Outputs:
 def over_seeds(by_seed: dict[int, Outputs]) -> Outputs:
     """One probe's outputs under several seeds, as one whose scores are means over them."""
     every = list(by_seed.values())
-    runs: list[Run] = []
+    runs: list[Repetition] = []
     for seed, outputs in by_seed.items():
         runs += [replace(run, seed=seed) for run in outputs.runs]
     extras = {name: float(np.mean([each.extras[name] for each in every])) for name in every[0].extras}

@@ -1,11 +1,15 @@
-"""Which images query which, in the task `retrieve`."""
+"""Which images query which, and what they find, in the task `retrieve`."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from replens.compute.memory import Device, solver_device
+from replens.compute.retrieval import retrieve
 from replens.core.errors import InputError
+from replens.core.features import Rows
+from replens.evaluation.outputs import DEPTH, Answers
 from replens.evaluation.splits import Fold, Split
 from replens.evaluation.target import Target
 
@@ -42,6 +46,15 @@ def gallery_counts(target: Target, groups: np.ndarray, fold: Fold) -> tuple[np.n
 
     class_and_group = groups * (len(target.names) + 1) + target.values
     return alike(target.values) - alike(class_and_group), len(fold.train) - alike(groups)
+
+
+def retrieved(queries: Rows, gallery: Rows, fold: Fold, target: Target, groups: np.ndarray, device: Device) -> Answers:
+    """What the features of `fold.test` find among those of `fold.train`."""
+    labels = target.values[fold.test], target.values[fold.train]
+    found = retrieve(queries, gallery, *labels, groups[fold.test], groups[fold.train], DEPTH, solver_device(device))
+    neighbors = np.append(fold.train, -1)[found.neighbors]
+    nearest = target.values[neighbors[:, 0]]
+    return Answers(nearest, average_precision=found.average_precision, first_hit=found.first_hit, neighbors=neighbors)
 
 
 def is_mutual(galleries: Split) -> bool:

@@ -35,6 +35,11 @@ class Target:
         """The target of some of the images."""
         return replace(self, values=self.values[rows], known=self.known[rows])
 
+    def check_varies(self) -> None:
+        """Refuse images that all have one target, on which most metrics have no value."""
+        if (self.values == self.values[0]).all():
+            raise InputError(f"All of these images have the same {self.name}, so the metric is undefined on them.")
+
     @cached_property
     def strata(self) -> np.ndarray:
         """A code for each image, which splits keep in proportion; -1 where the target is missing."""
@@ -79,6 +84,13 @@ def sole_column(columns: pd.DataFrame, task: str) -> pd.Series:
             "Name one with --label (label= in Python)."
         )
     return columns.iloc[:, 0]
+
+
+def as_texts(column: pd.Series) -> pd.Series:
+    """The column as text, in which 1, 1.0 and "1" are one value. Missing cells stay missing."""
+    codes, found = pd.factorize(column)
+    texts = [str(int(each)) if isinstance(each, float) and each.is_integer() else str(each) for each in found]
+    return pd.Series(np.array([*texts, None], object)[codes])
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:

@@ -201,21 +201,18 @@ def comparison(data: object, models: object, **keywords: object) -> Study:
     if "seed" in keywords:
         keywords.setdefault("seeds", keywords.pop("seed"))
     for_each_dataset = {key: keywords.pop(key) for key in _DATASET_KEYWORDS & keywords.keys()}
-    if isinstance(models, Mapping):
-        models = [{"name": name, "source": source} for name, source in models.items()]
     datasets = [table | for_each_dataset for table in _dataset_tables(data)]
-    return Study.parse({"datasets": datasets, "models": models, **keywords}, "the comparison")
+    return Study.parse({"datasets": datasets, "models": _model_tables(models), **keywords}, "the comparison")
 
 
 def search_study(data: object, models: object, pool: str | None, minutes: float | None, **keywords: object) -> Study:
     """The study that `find` runs. Without models, the pool is the one that suits the device."""
-    if not isinstance(models, Mapping):
-        models = listed(models) or []
-        if pool is None and not models:
-            from replens.compute.device import pick_device
+    tables = _model_tables(models)
+    if pool is None and not tables:
+        from replens.compute.device import pick_device
 
-            pool = "small" if pick_device(str(keywords.get("device", "auto"))).type == "cpu" else "base"
-        models = _candidates(models, pool, resized=bool(keywords.get("image_size")))
+        pool = "small" if pick_device(str(keywords.get("device", "auto"))).type == "cpu" else "base"
+    models = _candidates(tables, pool, resized=bool(keywords.get("image_size")))
     return comparison(data, models, search={"minutes": minutes}, **keywords)
 
 
@@ -223,6 +220,12 @@ def checkup(data: object, model: object, **keywords: object) -> Study:
     """The study that `check` runs."""
     fixed = {"title": "Data check", "analyses": CHECK_ANALYSES, "skip_unreadable": True}
     return comparison(data, [model], **keywords | fixed)
+
+
+def _model_tables(models: object) -> list[object]:
+    if isinstance(models, Mapping):
+        return [{"name": name, "source": source} for name, source in models.items()]
+    return listed(models) or []
 
 
 def _candidates(models: list[object], pool_name: str | None, resized: bool) -> list[Table]:

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from replens.core.features import Rows
-from replens.evaluation import RETRIEVAL, Answers, Fold, Outputs, ProbeSpec, Run, Split, Target, evaluate
+from replens.evaluation import RETRIEVAL, Answers, Fold, Outputs, ProbeSpec, Repetition, Split, Target, evaluate
 from replens.evaluation.metric import Metric, get_metric
 from replens.probes.ridge import RidgeProbe
 from replens.stats import ALPHA, Design, Score
@@ -108,7 +108,7 @@ def quick_score(
         answers = Answers.from_probabilities(predicted, (predicted / priors).argmax(1))
     else:
         answers = Answers.from_probabilities(predicted, (predicted > 0.5).astype(np.int8))
-    run = Run(answers, np.zeros(len(at), int))
+    run = Repetition(answers, np.zeros(len(at), int))
     return quick_metric(target, metric).score(Outputs(rows[at], target, Design(groups[rows[at]]), [run]))
 
 

@@ -3,26 +3,21 @@
 import numpy as np
 
 from replens.core import registry
-from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, mean_over_labels
+from replens.evaluation.metric import LabelMetric, Measured, mean_over_labels
 from replens.evaluation.outputs import Answers
 from replens.evaluation.target import Target
 
 
 @registry.metrics.register("ap")
-class AveragePrecision(Metric):
+class AveragePrecision(LabelMetric):
     """The mean precision at each image with a label, as a mean over labels."""
 
     title = "average precision"
-    tasks = ("multilabel", "classify")
     needs_probabilities = True
-    balanced = True
 
     def measure(self, truth: Target, answers: Answers) -> Measured:
         probabilities = answers.need("probabilities")
         return mean_over_labels(truth, lambda present, label: _precision(present, probabilities[:, label]))
-
-    def worth_showing(self, target: Target) -> bool:
-        return len(target.names) <= FEW_CLASSES or not target.task.has_classes
 
 
 def _precision(present: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:

@@ -3,26 +3,21 @@
 import numpy as np
 
 from replens.core import registry
-from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, mean_over_labels
+from replens.evaluation.metric import LabelMetric, Measured, mean_over_labels
 from replens.evaluation.outputs import Answers
 from replens.evaluation.target import Target
 
 
 @registry.metrics.register("auroc")
-class Auroc(Metric):
+class Auroc(LabelMetric):
     """The chance that an image with a label scores above one without, as a mean over labels."""
 
     title = "AUROC"
-    tasks = ("classify", "multilabel")
     needs_probabilities = True
-    balanced = True
 
     def measure(self, truth: Target, answers: Answers) -> Measured:
         probabilities = answers.need("probabilities")
         return mean_over_labels(truth, lambda present, label: _area(present, probabilities[:, label]))
-
-    def worth_showing(self, target: Target) -> bool:
-        return len(target.names) <= FEW_CLASSES or not target.task.has_classes
 
 
 def _area(present: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:

@@ -3,25 +3,20 @@
 import numpy as np
 
 from replens.core import registry
-from replens.evaluation.metric import FEW_CLASSES, Measured, Metric, has_label, mean_over_labels
+from replens.evaluation.metric import LabelMetric, Measured, has_label, mean_over_labels
 from replens.evaluation.outputs import Answers
 from replens.evaluation.target import Target
 
 
 @registry.metrics.register("f1")
-class F1(Metric):
+class F1(LabelMetric):
     """The harmonic mean of precision and recall, as a mean over labels."""
 
     title = "F1"
-    tasks = ("classify", "multilabel")
     counts = True
-    balanced = True
 
     def measure(self, truth: Target, answers: Answers) -> Measured:
         return mean_over_labels(truth, lambda present, label: _f1(present, has_label(answers.predicted, label)))
-
-    def worth_showing(self, target: Target) -> bool:
-        return len(target.names) <= FEW_CLASSES or not target.task.has_classes
 
     def thresholds(self, truth: Target, probabilities: np.ndarray) -> np.ndarray | None:
         if not truth.task.has_classes:

@@ -19,9 +19,8 @@ class Kappa(Metric):
     limits = (-1.0, 1.0)
 
     def measure(self, truth: Target, answers: Answers) -> Measured:
+        truth.check_varies()
         true, said = truth.values - truth.values.mean(), answers.predicted - truth.values.mean()
-        if not true.any():
-            raise InputError(f"All of these images have the same {truth.name}, so kappa is undefined on them.")
         observed = np.square(true - said)
         by_chance = np.mean(true**2) + np.mean(said**2)
         chance_influence = true**2 + said**2 - by_chance - 2 * true * said.mean()

@@ -5,7 +5,6 @@ from math import inf
 import numpy as np
 
 from replens.core import registry
-from replens.core.errors import InputError
 from replens.evaluation.metric import Measured, Metric
 from replens.evaluation.outputs import Answers
 from replens.evaluation.target import Target
@@ -20,8 +19,7 @@ class R2(Metric):
     limits = (-inf, 1.0)
 
     def measure(self, truth: Target, answers: Answers) -> Measured:
-        if np.ptp(truth.values) == 0:
-            raise InputError(f"All of these images have the same {truth.name}, so R² is undefined on them.")
+        truth.check_varies()
         errors = np.square(truth.values - answers.predicted)
         spreads = np.square(truth.values - truth.values.mean())
         unexplained = errors.mean() / spreads.mean()

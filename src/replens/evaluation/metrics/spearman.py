@@ -3,7 +3,6 @@
 import numpy as np
 
 from replens.core import registry
-from replens.core.errors import InputError
 from replens.evaluation.metric import Measured, Metric
 from replens.evaluation.outputs import Answers
 from replens.evaluation.target import Target
@@ -18,8 +17,7 @@ class Spearman(Metric):
     limits = (-1.0, 1.0)
 
     def measure(self, truth: Target, answers: Answers) -> Measured:
-        if np.ptp(truth.values) == 0:
-            raise InputError(f"All of these images have the same {truth.name}, so they have no order to predict.")
+        truth.check_varies()
         ones = np.ones(len(truth.values))
         if np.ptp(answers.predicted) == 0:
             return Measured(0.0, 0 * ones)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from replens.core import registry
 from replens.core.errors import InputError, listing
-from replens.evaluation.target import Target, Task, as_numbers, sole_column
+from replens.evaluation.target import Target, Task, as_numbers, as_texts, sole_column
 
 _IMBALANCE = 0.1
 _ABSENCE = re.compile(r"(no|non|not|false|neg|negative|absent|none|normal|healthy|benign|control|good|ok)([\W_].*)?")
@@ -47,22 +47,21 @@ def nearly_all_distinct(cells: pd.Series) -> bool:
 
 
 def read_classes(task: Task, column: pd.Series, name: str) -> Target:
-    codes, found = pd.factorize(column)
-    names = [str(int(each)) if isinstance(each, float) and each.is_integer() else str(each) for each in found]
+    codes, names = pd.factorize(as_texts(column))
     if len(names) < 2:
         raise InputError(f"Every image has the {name} {names[0]!r}, but two or more classes are needed.")
-    grades = _grades(column, found, names)
-    order = np.argsort(np.array(names) if grades is None else grades, kind="stable")
+    grades = _grades(column, names)
+    order = np.argsort(np.array(names, str) if grades is None else grades, kind="stable")
     values = np.where(codes < 0, -1, np.argsort(order)[codes])
     names = [names[position] for position in order]
     positive = _positive(names, values, grades is not None) if len(names) == 2 else None
     return Target(task, name, values, values >= 0, tuple(names), positive, ordered=grades is not None)
 
 
-def _grades(column: pd.Series, found: pd.Index, names: list[str]) -> np.ndarray | None:
+def _grades(column: pd.Series, names: pd.Index) -> np.ndarray | None:
     """Each class's place on a scale: its category's, its value, or the one number in a name like `grade 2`."""
     if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
-        return column.dtype.categories.get_indexer(found)
+        return pd.unique(column.dropna().cat.codes)
     texts = pd.Series(names)
     for candidate in (texts, texts.str.extract(r"^\D*(\d+)\D*$")[0]):
         numbers = as_numbers(candidate)
