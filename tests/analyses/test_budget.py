@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import replens
+from replens.report import write_report
 from tests import tiny
 
 LABELS = np.arange(1600) % 4
@@ -25,9 +26,9 @@ def series(name, separations, replicate=None, seed=0):
 
 @pytest.fixture
 def compare(monkeypatch):
-    def run(**models):
+    def run(analyses="default", **models):
         monkeypatch.setattr("replens.study.opening.load_models", lambda source, **options: models[source])
-        return replens.compare(DATA, list(models))
+        return replens.compare(DATA, list(models), analyses=analyses)
 
     return run
 
@@ -91,3 +92,25 @@ def test_a_run_is_not_tested_on_labels_that_it_trained_on(tmp_path):
         replens.compare(folder, [replens.pretrain("supervised", folder, tmp_path / "s", **options)])
     results = replens.compare(folder, [replens.pretrain("simclr", folder, tmp_path / "c", **options)])
     assert tiny.rows(results, "flops")["epoch"].tolist() == [0, 1]
+
+
+def test_the_first_screen_gives_the_budgets_answer_and_a_chart_that_tells_equal_costs_apart(compare, tmp_path):
+    results = compare(a=series("a", {1: 1, 2: 3}), b=series("b", {1: 1, 2: 1}))
+    write_report(results, tmp_path)
+    header = (tmp_path / "report.html").read_text(encoding="utf-8").partition("<header")[2].partition("</header>")[0]
+    assert tiny.section(results, "budget").sentence in header
+    assert 'class="intervals' in header and "Score against cost" not in header
+
+
+def test_epochs_that_no_checkpoint_has_are_named(compare):
+    with pytest.raises(replens.InputError, match=r"epochs = \[3\], but the checkpoints are of 1, 2"):
+        compare({"budget": {"epochs": [3]}}, a=series("a", {1: 1, 2: 3}))
+
+
+def test_a_setback_goes_by_the_probes_own_metric(monkeypatch):
+    """k-means is scored by accuracy, where higher is better, even if log loss decides."""
+    monkeypatch.setattr("replens.study.opening.load_models", lambda source, **options: series("a", {1: 1, 2: 6, 3: 1}))
+    results = replens.compare(DATA, ["a"], metric="log_loss", analyses={"budget": {"probes": ["kmeans"]}})
+    [drop] = tiny.rows(results, "kmeans_drop").itertuples()
+    assert (drop.other, drop.epoch) == ("epoch 2", 3) and drop.value > 0.3
+    assert f"by {100 * drop.value:.1f} points" in tiny.section(results, "budget").sentence

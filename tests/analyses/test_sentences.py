@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import replens
-from replens.analyses.describe import Evidence, Heading, corruption, factors, geometry
-from replens.analyses.describe.phrases import extreme
+from replens.analyses.describe import Evidence, Heading, corruption, factors, geometry, suspects
+from replens.analyses.describe.phrases import capitalised, extreme
 from replens.evaluation import ProbeSpec, get_metric
 from tests import tiny
 
@@ -85,3 +85,13 @@ def test_in_a_whole_run_every_score_in_a_sentence_is_in_its_rows():
         assert set(stated[:2] if section.analysis == "agreement" else stated) <= cells, section.sentence
         if section.analysis in ("transfer", "geometry", "few_shot", "examples", "factors", "site", "corruption"):
             assert len(re.findall(r"\ba\b(?= and|,| \()", section.sentence)) == section.sentence.count("twin")
+
+
+@pytest.mark.parametrize(("right", "problems"), [(0.4, []), (0.9, ["3 labels are probably wrong; see findings.csv."])])
+def test_only_a_probe_that_is_mostly_right_raises_an_alarm_about_labels(right, problems):
+    evidence = Evidence([row("glaring_labels", "a", 3)], {"judge": [{"right": right}]}, TOP1)
+    assert suspects.describe(evidence).problems == problems
+
+
+def test_a_sentence_keeps_the_spelling_of_a_metrics_name():
+    assert [capitalised(name) for name in ("mAP", "AUROC", "log loss")] == ["mAP", "AUROC", "Log loss"]

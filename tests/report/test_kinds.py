@@ -157,3 +157,9 @@ def test_any_records_are_drawn_inside_labelled_axes(kind, records, log_x, refere
         assert axes.get_xlabel()
         assert axes.get_ylabel() or kind in ("intervals", "bars")  # Their rows carry their own names.
     assert not re.search(rb"\bnan\b", sheet.save(["svg"])["svg"])
+
+
+def test_a_logarithmic_axis_has_no_ticks_crowded_between_zero_and_the_least_value():
+    records = [{"model": "a", "x": x, "value": 1} for x in (0, 0.006, 0.05, 0.1)]
+    [axes] = draw("lines", records, log_x=True).canvas.axes
+    assert axes.get_xticks().tolist() == pytest.approx([0, 0.005, 0.01, 0.02, 0.05, 0.1])

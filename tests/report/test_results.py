@@ -59,3 +59,10 @@ def test_appended_rows_continue_the_file(tmp_path):
     for index, name in enumerate(["é", "@b"]):
         write_csv(pd.DataFrame({"id": [name]}), tmp_path / "a.csv", append=index > 0)
     assert (tmp_path / "a.csv").read_text(encoding="utf-8").splitlines() == ["\ufeffid", "é", "'@b"]
+
+
+def test_the_predictions_can_be_left_unread(tmp_path):
+    results = results_of()
+    results.predictions = pd.DataFrame({"id": ["a"]})
+    results.write(tmp_path)
+    assert [len(Results.load(tmp_path, predictions=wanted).predictions) for wanted in (True, False)] == [1, 0]

@@ -3,6 +3,7 @@
 from replens.analyses.describe import Evidence
 from replens.analyses.findings import Findings
 from replens.analyses.fit import Fit
+from replens.analyses.pictures import thumbnails
 from replens.analyses.trial import Trial
 from replens.core.options import Options
 from replens.core.section import Section
@@ -55,4 +56,5 @@ class Analysis(Options):
         """Measure, then describe."""
         found = Findings("")
         self.measure(trial, found)
+        found.images |= thumbnails(found.pictured)
         return found.described(self.describe(Evidence(found.rows, found.details, trial.metric, found.headings)))

@@ -12,6 +12,7 @@ from replens.analyses.describe.budget import describe
 from replens.analyses.findings import shortfall
 from replens.analyses.measuring import cka_of_pairs
 from replens.core import registry
+from replens.core.errors import listing
 from replens.evaluation import Score, over_seeds, rank_scores
 from replens.extraction.inputs import Need
 from replens.models import Model
@@ -35,8 +36,11 @@ class Budget(Analysis):
     describe = staticmethod(describe)
 
     def obstacle(self, trial: Trial) -> str | None:
-        if not self._checkpoints(trial):
+        epochs = sorted({model.epoch for model in trial.checkpoints if model.epoch is not None})
+        if not epochs:
             return "it needs a run folder or a folder of checkpoints as a model"
+        if not self._checkpoints(trial):
+            return f"it was given epochs = {self.epochs}, but the checkpoints are of {listing(epochs, 12)}"
         return trial.lacks(labels=True)
 
     def fits(self, trial: Trial) -> list[Fit]:

@@ -14,6 +14,7 @@ from replens.analyses.fit import Fit
 from replens.core.errors import InputError, describe
 from replens.core.section import Record, Section
 from replens.evaluation import Metric, Outputs, Score
+from replens.extraction.inputs import Inputs
 from replens.models import Model
 from replens.stats import Difference, Estimate
 
@@ -72,8 +73,9 @@ class Findings(Section):
     """Those of the probes that were scored."""
     details: dict[str, list[Record]] = field(default_factory=lambda: defaultdict(list))
     """By name, what figures need besides the rows: pictures, and the points of curves and maps."""
+    pictured: dict[str, Inputs] = field(default_factory=dict)
     images: dict[str, bytes] = field(default_factory=dict)
-    """The JPEG thumbnails that the pictures refer to."""
+    """By the keys that pictures refer to: what each shows, and its JPEG thumbnail."""
     flagged: list[Record] = field(default_factory=list)
     predictions: list[tuple[Fit, Outputs]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
@@ -158,9 +160,9 @@ class Findings(Section):
         return replace(self, **vars(section) | {"notes": self.notes + section.notes})
 
     def section(self) -> Section:
-        figures = [figure for figure in self.figures if figure.records]
+        figures, notes = [figure for figure in self.figures if figure.records], list(dict.fromkeys(self.notes))
         sentence = self.sentence or "Nothing could be computed."
-        return Section(self.title, sentence, figures, list(dict.fromkeys(self.notes)), problems=self.problems)
+        return Section(self.title, sentence, figures, notes, problems=self.problems, headline=self.headline)
 
 
 def shortfall(score: Score, reference: Score) -> Difference:

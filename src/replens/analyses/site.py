@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from replens import store
 from replens.analyses import Analysis, Findings, Fit, Standout, Trial, fits_of
 from replens.analyses.describe.site import describe
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.evaluation import Outputs, Score, baseline, rank_scores, site_robustness, site_split
+from replens.stats import Estimate
 
 _MOST_SITES = 100
 
@@ -42,7 +45,9 @@ class Site(Analysis):
             outputs = found.predict(fit)
             if not fit.view:
                 found.add_scores(fit, outputs)
-                _add_robustness(found, trial, fit)
+                if trial.target.task.has_classes:
+                    robustness = found.attempt(fit.model.name, _robustness, trial, fit)
+                    found.add("site_robustness", robustness, fit.model, target="label")
                 continue
             score = found.score(fit, outputs, trial.metric)
             found.add(name, score, fit.model, target="label")
@@ -61,10 +66,12 @@ def _sites(trial: Trial) -> np.ndarray:
     return pd.factorize(trial.dataset.categories(str(trial.site)), sort=True)[0]
 
 
-def _add_robustness(found: Findings, trial: Trial, fit: Fit) -> None:
-    if not trial.target.task.has_classes:
-        return
-    rows = trial.split.used
-    features = trial.cache.read(fit.training_need)
-    arguments = features, trial.target.take(rows), _sites(trial)[rows], trial.split.groups[rows], trial.cache.device
-    found.add("site_robustness", found.attempt(fit.model.name, site_robustness, *arguments), fit.model, target="label")
+def _robustness(trial: Trial, fit: Fit) -> Estimate:
+    rows, cache = trial.split.used, trial.cache
+    target, sites, groups = trial.target.take(rows), _sites(trial)[rows], trial.split.groups[rows]
+
+    def compute() -> dict[str, ArrayLike]:
+        return vars(site_robustness(cache.read(fit.training_need), target, sites, groups, cache.device))
+
+    key = "site robustness", cache.key(fit.training_need), target.values, sites, groups
+    return Estimate(**{name: value.item() for name, value in store.remembered("results", key, compute).items()})

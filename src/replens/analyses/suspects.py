@@ -70,6 +70,7 @@ def _add_suspects(found: Findings, fit: Fit, outputs: Outputs, score: Score) -> 
         found.add("suspect_labels", len(suspects.positions), fit.model, target="label", n=len(outputs.rows))
         if outputs.target.names:
             found.add("glaring_labels", int(np.count_nonzero(suspects.scores > _GLARING)), fit.model, target="label")
+            found.details["judge"].append({"right": np.mean(outputs.predicted == outputs.truth.values)})
         for at, strength, suggested in zip(*suspects, strict=True):
             row = outputs.rows[at]
             _flag(found, trial, "suspect_label", row, label_text(trial, row, suggested), strength)

@@ -78,17 +78,13 @@ class Results:
     """
 
     table: pd.DataFrame
-    """One row for each number."""
     predictions: pd.DataFrame
-    """One row for each test image and probe."""
     verdict: dict[str, Record]
-    """By dataset name: `winner` (None when too close to call), `contenders`, `best` and `sentence`."""
     sections: list[Section] = field(default_factory=list)
     """In reading order."""
     models: list[str] = field(default_factory=list)
     """Display names, in the order that gives each its colour."""
     failures: list[dict[str, str]] = field(default_factory=list)
-    """Each has `what` failed and `why`."""
     images: dict[str, bytes] = field(default_factory=dict)
     """JPEG thumbnails by key."""
     title: str = "Comparison"
@@ -96,7 +92,6 @@ class Results:
     """The text of `study.toml`."""
     folder: Path | None = None
     findings: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=FINDING_COLUMNS))
-    """One row for each problem with an image: a copy, a leak or a suspect label."""
     log: str = ""
     """The tracebacks of the parts that failed."""
     live: object = None
@@ -129,11 +124,12 @@ class Results:
         thumbnails.to_parquet(folder / "artifacts" / "thumbnails.parquet", index=False)
 
     @classmethod
-    def load(cls, folder: str | Path) -> Self:
+    def load(cls, folder: str | Path, *, predictions: bool = True) -> Self:
         """Open a results folder. The datasets, the models and the cache are not needed.
 
         Args:
             folder: The `out` of an earlier run.
+            predictions: False leaves that table, by far the largest, unread and empty.
 
         Returns:
             The results as that run returned them.
@@ -145,7 +141,7 @@ class Results:
                 raise ValueError(f"its format is version {contents['format']}, which needs a newer replens")
             results = cls(
                 table=pd.read_parquet(folder / "results.parquet"),
-                predictions=pd.read_parquet(folder / "predictions.parquet"),
+                predictions=pd.read_parquet(folder / "predictions.parquet") if predictions else pd.DataFrame(),
                 verdict=json.loads((folder / "verdict.json").read_bytes()),
                 sections=[
                     Section(**section | {"figures": [Figure(**figure) for figure in section["figures"]]})

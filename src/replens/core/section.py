@@ -75,3 +75,5 @@ class Section:
     analysis: str = ""
     problems: list[str] = field(default_factory=list)
     """What is wrong with the data. These are shown on the first screen."""
+    headline: bool = False
+    """Whether the sentence is shown on the first screen too."""

@@ -30,7 +30,8 @@ def set_scale(axes: Axes, axis: str, values: np.ndarray, style: Format | None, l
         low, high = low / margin if low else -0.2 * least, high * margin
         for digits, stride in [([1, 2, 5], 1), ([1, 3], 1), ([1], 1), ([1], 2), ([1], 6)]:
             powers = 10.0 ** np.arange(math.floor(math.log10(least)), math.log10(high) + 1, stride)
-            ticks = np.array([tick for tick in [0, *np.outer(powers, digits).flat] if low <= tick <= high])
+            ticks = np.outer(powers, digits).ravel()
+            ticks = np.r_[[0] if low < 0 else [], ticks[(max(low, 0.8 * least) <= ticks) & (ticks <= high)]]
             if len(ticks) <= 6:
                 break
     else:

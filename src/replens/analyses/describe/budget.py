@@ -4,7 +4,7 @@ from functools import partial
 
 from replens.analyses.describe import Evidence, Heading
 from replens.analyses.describe.figures import Columns, by_model, lines, records
-from replens.analyses.describe.phrases import best, capitalised, shown
+from replens.analyses.describe.phrases import best, capitalised, gap_format, shown
 from replens.core.errors import joined
 from replens.core.section import Figure, Record, Section
 from replens.stats import ALPHA
@@ -12,7 +12,7 @@ from replens.stats import ALPHA
 
 def describe(evidence: Evidence) -> Section:
     unit = evidence.detail("units")[0]["unit"]
-    section = Section("Pretraining budget")
+    section = Section("Pretraining budget", headline=True)
     for heading in evidence.headings():
         rows = [row for row in evidence.select(heading.row) if row["epoch"] is not None]
         if not rows:
@@ -71,7 +71,7 @@ def _setbacks(evidence: Evidence, heading: Heading) -> str:
     drops = sorted(evidence.select(f"{heading.probe.name}_drop"), key=lambda row: row["value"])
     worst = {row["model"]: row for row in drops}
     phrases = [
-        f"{name} (by {shown(row['value'], evidence.gap_format)} from {row['other']} to {row['epoch']})"
+        f"{name} (by {shown(row['value'], gap_format(heading.metric))} from {row['other']} to {row['epoch']})"
         for name, row in worst.items()
     ]
     return f"More pretraining made transfer worse for {joined(phrases)}." if phrases else ""
@@ -91,7 +91,11 @@ def _figures(evidence: Evidence, heading: Heading, rows: list[Record], unit: str
         spots.append(spot)
     label, title, style = heading.title, capitalised(heading.title), heading.metric.format
     levels = {row["model"]: row["value"] for row in evidence.select(heading.row, epoch="")}
-    caption = "Bands are one standard deviation over seeds where there are several, and otherwise 95% intervals."
+    caption = "Bands are 95% intervals."
+    if deviations:
+        caption = "Bands are one standard deviation over seeds where there are several, and otherwise 95% intervals."
+    if levels:
+        caption += " A dashed line is a model with a single checkpoint."
     curves = partial(lines, label=label, style=style, caption=caption, log_x=True, levels=levels)
     by_epoch = sorted(by_model(columns, unit), key=lambda line: line[unit])
     figures = [
@@ -101,6 +105,6 @@ def _figures(evidence: Evidence, heading: Heading, rows: list[Record], unit: str
     ]
     gaps = evidence.select(f"{heading.probe.name}_gap")
     gaps = [row | {"model": f"{row['model']} - {row['other']}", unit: row["epoch"]} for row in gaps]
-    title = f"Difference in {label}"
+    title, y_label = f"Difference in {label}", "difference in points" if style == "percent" else "difference"
     caption = "The lead changes where a curve crosses zero. Bands are paired 95% intervals."
-    return [*figures, lines(title, gaps, unit, "difference", evidence.gap_format, caption, log_x=True, reference=0)]
+    return [*figures, lines(title, gaps, unit, y_label, gap_format(heading.metric), caption, log_x=True, reference=0)]

@@ -2,7 +2,7 @@
 
 from replens.analyses.describe import Evidence
 from replens.analyses.describe.figures import records
-from replens.analyses.describe.phrases import shown
+from replens.analyses.describe.phrases import gap_format, shown
 from replens.core.section import Figure, Section
 from replens.stats import ALPHA
 
@@ -14,7 +14,7 @@ def describe(evidence: Evidence) -> Section:
     pair, single = evidence.select(f"pair_{metric.name}")[0], evidence.select(f"single_{metric.name}")[0]
     if evidence.value("pair_p_value") < ALPHA:
         side = "better" if (gain > 0) == metric.higher_is_better else "worse"
-        outcome = f"{shown(abs(gain), evidence.gap_format)} {side} than {single['model']} alone, a real gap"
+        outcome = f"{shown(abs(gain), gap_format(metric))} {side} than {single['model']} alone, a real gap"
     else:
         outcome = f"which cannot be told from {single['model']} alone ({shown(single['value'], style)})"
     sentence = f"The best pair is {pair['model']}, at {shown(pair['value'], style)}, {outcome}."

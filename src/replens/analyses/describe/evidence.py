@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from replens.core.section import Format, Record
+from replens.core.section import Record
 from replens.evaluation import RETRIEVAL, Metric, ProbeSpec
 
 
@@ -55,7 +55,3 @@ class Evidence:
     def distinct(self, column: str) -> list[str]:
         """The values of a column of text, in order of appearance."""
         return list(dict.fromkeys(row[column] for row in self.rows if row.get(column)))
-
-    @property
-    def gap_format(self) -> Format:
-        return "points" if self.metric.format == "percent" else "number"

@@ -64,7 +64,8 @@ def _per_class(evidence: Evidence) -> Figure:
     listed = []
     for model in evidence.distinct("model"):
         listed += list(lines.get(model, {}).values())[:most]
-    caption = f"The hardest first, and at most {most}; results.csv has all."
+    whole = len(listed) == sum(map(len, lines.values()))
+    caption = "The hardest first." if whole else f"The hardest {most}; results.csv has all."
     formats, long = dict(_PER_CLASS.values()), len(listed) > 40
     return Figure("table", "Score by class", listed, caption, formats=formats, choose=["model"], folded=long)
 

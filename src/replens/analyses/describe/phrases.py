@@ -1,7 +1,7 @@
 """Numbers and names as sentences give them."""
 
 from replens.core.errors import joined
-from replens.core.section import Record
+from replens.core.section import Format, Record
 from replens.evaluation import Metric
 
 
@@ -30,6 +30,10 @@ def best(rows: list[Record], metric: Metric, who: str = "{model}") -> str:
     return extreme(rows, who, metric.format, metric.higher_is_better)
 
 
+def gap_format(metric: Metric) -> Format:
+    return "points" if metric.format == "percent" else "number"
+
+
 def capitalised(text: str) -> str:
-    """With a capital first letter, and the rest as it is."""
-    return text[:1].upper() + text[1:]
+    """With a capital first letter, unless that is part of a name such as mAP."""
+    return text if text[1:2].isupper() else text[:1].upper() + text[1:]

@@ -2,6 +2,7 @@
 
 from replens.analyses.describe import Evidence
 from replens.analyses.describe.figures import by_model, lines
+from replens.analyses.describe.phrases import gap_format
 from replens.core.section import Figure, Format, Section
 
 
@@ -25,7 +26,7 @@ def describe(evidence: Evidence) -> Section:
         f"Each model's last round. The score is the {metric.title} of a quick ridge regression, with each image "
         "predicted from the others. It ranks the models; the final score is measured on other images."
     )
-    formats: dict[str, Format] = {"score": metric.format, "against the leader": evidence.gap_format}
+    formats: dict[str, Format] = {"score": metric.format, "against the leader": gap_format(metric)}
     figures = [Figure("table", "Who was dropped, and when", outcomes, caption, formats=formats)]
     if rows[0]["n"] < rows[-1]["n"]:
         x, caption = "images in the sample", "A line ends where its model was dropped."

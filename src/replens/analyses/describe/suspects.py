@@ -9,7 +9,8 @@ def describe(evidence: Evidence) -> Section:
     for row in evidence.select("suspect_labels"):
         sentences.append(f"{row['value']:,.0f} of {row['n']:,} labels need a look, judging by {row['model']}.")
     for row in evidence.select("glaring_labels"):
-        if row["value"]:
+        # A probe that gets most labels wrong is also sure of some mistakes, so its word raises no alarm.
+        if row["value"] and evidence.detail("judge")[0]["right"] > 0.5:
             labels = "1 label is" if row["value"] == 1 else f"{row['value']:,.0f} labels are"
             problems.append(f"{labels} probably wrong; see findings.csv.")
     for row in evidence.select("outliers"):

@@ -2,7 +2,7 @@
 
 from replens.analyses.describe import Evidence, Heading
 from replens.analyses.describe.figures import by_model, records, table
-from replens.analyses.describe.phrases import best, capitalised, extreme, shown
+from replens.analyses.describe.phrases import best, capitalised, extreme, gap_format, shown
 from replens.core.section import Figure, Format, Record, Section
 
 _COSTS = {
@@ -10,6 +10,7 @@ _COSTS = {
     "million parameters": ("parameters", 1e6),
     "images a second": ("images_per_second", 1),
 }
+_MOST_ON_FIRST_SCREEN = 10
 
 
 def describe(evidence: Evidence) -> Section:
@@ -31,6 +32,7 @@ def describe(evidence: Evidence) -> Section:
     intervals = Figure("intervals", capitalised(main.title), marked, caption, main.title, formats={"value": style})
     intervals.levels["baseline"] = verdict["baseline"]
     cost, board = _cost(evidence, main, rows, verdict), _leaderboard(evidence, rows, verdict)
+    intervals.headline = not cost.records and 1 < len(rows) <= _MOST_ON_FIRST_SCREEN
     return Section("Scores", sentence, [cost, board, intervals, _gaps(evidence, verdict), _further_scores(evidence)])
 
 
@@ -55,6 +57,7 @@ def _leaderboard(evidence: Evidence, rows: list[Record], verdict: Record) -> Fig
 
 
 def _cost(evidence: Evidence, main: Heading, rows: list[Record], verdict: Record) -> Figure:
+    """Empty unless the costs differ."""
     operations = {row["model"]: row["value"] for row in evidence.select("operations")}
     spots = []
     for row in rows:
@@ -64,7 +67,7 @@ def _cost(evidence: Evidence, main: Heading, rows: list[Record], verdict: Record
     return Figure(
         "scatter",
         "Score against cost",
-        spots if len(spots) > 1 else [],
+        spots if len({spot["x"] for spot in spots}) > 1 else [],
         "Further left is cheaper to run. Lines are 95% intervals.",
         "billions of operations an image",
         main.title,
@@ -80,7 +83,9 @@ def _gaps(evidence: Evidence, verdict: Record) -> Figure:
         "Paired on the same images. There is a winner if every p is below 0.05. Otherwise the contenders are a set "
         "that holds the truly best model 95% of the time."
     )
-    gaps = table(f"Each model against {verdict['best']}", columns, {"gap": evidence.gap_format}, caption, folded=True)
+    gaps = table(
+        f"Each model against {verdict['best']}", columns, {"gap": gap_format(evidence.metric)}, caption, folded=True
+    )
     gaps.records.sort(key=lambda line: abs(line["gap"]))
     for line in gaps.records:
         line["contender"] = "yes" if line["model"] in verdict["contenders"] else "no"
