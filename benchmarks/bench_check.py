@@ -13,12 +13,14 @@ from PIL import ImageEnhance, ImageOps
 from sklearn.model_selection import StratifiedKFold
 
 import replens
+from benchmarks.bench_commands import run
 from benchmarks.harness import SHARED, Row, benchmark, race, timed
 from replens.extraction import FeatureCache, fill, survey
 from replens.measures.copies import SIGNATURE_SIZE, find_copies, signature
 from replens.measures.suspects import suspect_labels
 
 CIFAR = SHARED / "cifar10" / "train-00000-of-00001.parquet"
+FASHION = "/usr/share/datasets/fashion-mnist"
 MODEL = "resnet18.tv_in1k"
 CHANGES = [
     lambda image: image,
@@ -27,6 +29,32 @@ CHANGES = [
     ImageOps.mirror,
     lambda image: image.rotate(90, expand=True),
 ]
+
+
+def check_against_script(work, folder, size):
+    with tempfile.TemporaryDirectory() as out:
+        ours, _, megabytes = run("replens", "check", folder, "--image-size", size, "--out", out)
+        found = (replens.Results.load(out).findings["finding"] == "suspect_label").sum()
+    theirs, output, _ = run("benchmarks.plain_check", folder, MODEL, size)
+    quality = f"{found:,} suspect labels against {int(output.split()[-1]):,}; {megabytes:,.0f} MB"
+    return race(f"`check`, {work}, cold", ours, "timm, cleanlab and cleanvision", theirs, "2x", quality)
+
+
+@benchmark
+def check():
+    """The whole command, which also writes a page of pictures."""
+    yield check_against_script("400 photos", SHARED / "photos", 224)
+
+
+@benchmark
+def check_large():
+    garments = replens.load_dataset(FASHION)
+    with tempfile.TemporaryDirectory() as folder:
+        for row, label in garments.table.query("split == 'test'")["label"].items():
+            path = Path(folder, label.replace("/", " "), f"{row}.png")
+            path.parent.mkdir(exist_ok=True)
+            garments.images.open(row).save(path)
+        yield check_against_script("10,000 Fashion-MNIST files at 32 px", folder, 32)
 
 
 def first_images(source, count):
