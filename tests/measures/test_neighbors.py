@@ -69,6 +69,16 @@ def test_graph_matches_a_stable_sort(seed, count, k):
     assert np.array_equal(neighbor_graph(x, k), literal.top_k(x, x, k, rows, rows)[1])
 
 
+def test_screening_that_gives_up_in_its_second_round_leaves_no_trace(monkeypatch):
+    rng = np.random.default_rng(0)
+    gallery = np.c_[1 + 1e-2 * rng.random(4000), literal.unit(rng.standard_t(3, (4000, 63)))]
+    monkeypatch.setattr(neighbors, "_worth_screening", lambda *_: True)
+    rounded, queries = screening.Screen._rounded, np.eye(64)[:1]
+    monkeypatch.setattr(screening.Screen, "_rounded", lambda *given: (*rounded(*given)[:3], 0))  # a guess too high
+    assert np.allclose(top_k(queries, gallery, 30)[0], literal.top_k(queries, gallery, 30)[0], atol=1e-6, rtol=0)
+    assert len(set(top_k(queries, gallery, 30)[1][0].tolist())) == 30
+
+
 def test_real_features_are_screened_and_the_result_stays_exact(flowers, monkeypatch):
     queries, gallery = flowers["train_features"][::10], flowers["test_features"]
     monkeypatch.setattr(neighbors, "_worth_screening", lambda *_: True)

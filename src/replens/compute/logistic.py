@@ -124,7 +124,8 @@ class Logistic:
             sizes = residuals.abs_()
             curvature += (sizes.addcmul_(sizes, sizes, value=-1) @ weights.mT)[..., 0]
             weighted = weighted.view(fits * outputs, -1)
-            gradient[:, :used] += product(weighted, block)
+            few = self._held and len(weighted) < 32  # outputs, which oneDNN then takes faster on the right
+            gradient[:, :used] += product(block, weighted).T if few else product(weighted, block)
             gradient[:, -1] += weighted.sum(1)
         return Point(at, float(value), gradient.view(-1), partial(self._precondition, curvature.view(-1, 1), penalty))
 

@@ -40,7 +40,7 @@ def top_k(
     screened = _worth_screening(asked, count, width, k, device)
     if device.type == "cpu" and not screened and asked and 0 < count <= min(step, _SHORT_SCAN // k):
         slab, found = with_lengths(gallery[:], device), []
-        for rows in spans(asked, max(height, 1024)):
+        for rows in spans(asked, max(height, (1 << 20) // max(count, width))):
             scores = cosines(with_lengths(queries[rows], device), slab)
             found.append(best_first(exclude(rows, slice(None), scores), k))
         return torch.cat([values for values, _ in found]), torch.cat([columns for _, columns in found])
@@ -78,7 +78,7 @@ def _tile_shape(count: int, width: int, device: torch.device) -> tuple[int, int]
     step = 32 * ceil(count / slabs / 32)
     height = values // max(step, width)
     if on_cpu:
-        height = min(height // 2, 2 * width)
+        height = min(height // 2, width)
     return max(192, height // 32 * 32), step
 
 

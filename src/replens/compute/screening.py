@@ -18,7 +18,7 @@ from replens.compute.selection import Best, Tile
 
 WIDEST = 1 << 17  # beyond it, sums could overflow 32 bits
 _FLOAT32_ERROR = 1e-5  # well above that of a cosine
-_SINGLE_COST = 16  # of scoring one pair alone, against scoring it within a matrix product
+_SINGLE_COST = 40  # of scoring one pair alone, against scoring it within a matrix product
 
 
 class Screen:
@@ -32,18 +32,21 @@ class Screen:
         self._sums = empty((height + -height % 32, len(self._integers)), rows.device, torch.int32)
 
     def search(self, queries: Tensor, lengths: Tensor, best: Best, exclude: Callable[[Tensor], Tensor]) -> bool:
-        """Add to `best` each pair that could enter it. False if so many could that the full product is quicker."""
+        """Add to `best` each pair that could enter it. If the full product is quicker, add none and return False."""
         integers, steps, offsets, doubts = self._rounded(queries, lengths)
         sums = torch._int_mm(integers, self._integers.T, out=self._sums[: len(integers)])
         bounds = sums.view(torch.float32).copy_(sums)[: len(queries), : len(self._rows)]
         torch.addcmul(self._offsets.T, bounds.mul_(self._steps.T), steps, out=bounds)
         tile = Tile(exclude(bounds), best.k)
-        # A bound lies about two rows' doubts above its cosine. Where this guess at the kth cosine proves too high,
-        # a second round takes in what was missed.
-        floor = guess = best.floor().maximum(tile.reached_by_k + offsets - 2.75 * doubts)
+        # A bound lies two rows' doubts above its cosine, give or take the rounding, which averages out over columns.
+        # Where this guess at the kth cosine proves too high, a second round takes in what was missed.
+        margin = (2 + 10 / queries.shape[1] ** 0.5) * doubts
+        floor = guess = best.floor().maximum(tile.reached_by_k + offsets - margin)
+        before = best.keys.clone()
         for _ in range(2):
             row, column = tile.reaching(floor - offsets)
             if len(row) * _SINGLE_COST > bounds.numel():
+                best.keys[:] = before
                 return False
             products = _pair_products(queries, self._rows, row, column)
             best.add(row, self._first + column, products / lengths[row, 0] / self._lengths[column, 0])
