@@ -7,7 +7,8 @@ import weakref
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from io import BytesIO
+from contextlib import suppress
+from io import BytesIO, FileIO
 from pathlib import Path
 
 import numpy as np
@@ -147,14 +148,13 @@ class PackedImages(EncodedImages):
         return f"row {row} of {self._path}"
 
     def stored(self, row: int) -> bytes:
-        unpacked = self._scratch.file
-        if not unpacked.exists():
-            self._unpack(unpacked)
-        with unpacked.open("rb", buffering=0) as file:
+        with suppress(FileNotFoundError), FileIO(self._scratch.file) as file:
             file.seek(8 * row)
             start, end = struct.unpack("=2q", file.read(16))
             file.seek(start)
             return file.read(end - start)
+        self._unpack(self._scratch.file)
+        return self.stored(row)
 
     def content_keys(self) -> np.ndarray:
         """Remembered by the file's own key, so that an unchanged file is not read again."""

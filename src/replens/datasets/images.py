@@ -3,6 +3,7 @@
 import copy
 import os
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
@@ -159,7 +160,8 @@ class ArrayImages(StoredImages):
     def raw(self, row: int) -> Raw:
         pixels = np.array(self.pixels[row])
         self._check(row, array_digest(pixels))
-        return read_value(pixels, self.name(row))
+        is_rgb = pixels.dtype == np.uint8 and pixels.shape[2:] == (3,) and pixels.size > 0
+        return Image.fromarray(pixels) if is_rgb else read_value(pixels, self.name(row))
 
     def content_keys(self) -> np.ndarray:
         return np.fromiter(map(array_digest, self.pixels), np.uint64, len(self))
@@ -174,10 +176,10 @@ class ChainedImages(StoredImages):
             part.afresh() if isinstance(part, StoredImages) else _UserImages(part, sizes[number])
             for number, part in enumerate(parts)
         ]
-        self._starts = np.cumsum([0, *map(len, self._parts)])
+        self._starts = np.cumsum([0, *map(len, self._parts)]).tolist()
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return self._starts[-1]
 
     def raw(self, row: int) -> Raw:
         part, row = self._locate(row)
@@ -205,12 +207,12 @@ class ChainedImages(StoredImages):
         return self._joined([part.suspects() for part in self._parts])
 
     def _locate(self, row: int) -> tuple[StoredImages, int]:
-        number = int(self._starts.searchsorted(row, side="right")) - 1
-        return self._parts[number], int(row - self._starts[number])
+        number = bisect_right(self._starts, int(row)) - 1
+        return self._parts[number], int(row) - self._starts[number]
 
     def _joined(self, by_part: list[Headers]) -> Headers:
         joined: Headers = {}
-        for start, headers in zip(self._starts.tolist(), by_part, strict=False):
+        for start, headers in zip(self._starts, by_part, strict=False):
             joined.update({start + row: header for row, header in headers.items()})
         return joined
 

@@ -32,8 +32,7 @@ class Header(NamedTuple):
     plain: bool
 
 
-@dataclass(frozen=True)
-class Samples:
+class Samples(NamedTuple):
     """An image's numbers as they are stored, height x width x bands."""
 
     values: np.ndarray
