@@ -32,6 +32,7 @@ with torch.inference_mode():
 head = LogisticRegression(max_iter=1000).fit(features, images.targets)
 torch.save([network.state_dict(), head], sys.argv[3])
 """
+_EMBED = "import sys, replens; replens.Embedder(sys.argv[1]).fit_transform(sys.argv[2:])"
 _TO_ONNX = """
 import sys, timm, torch
 network = timm.create_model(sys.argv[1], pretrained=True).eval()
@@ -106,15 +107,14 @@ def predict_start():
 
 
 def fit_and_save(network, features, labels, path):
-    """The plain export: scikit-learn chooses C and fits, and torch saves."""
+    """The plain export: scikit-learn fits at one C, where replens tries several and calibrates, and torch saves."""
     import torch
     from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import GridSearchCV
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": [0.001, 0.01, 0.1, 1]}, cv=3)
-    torch.save([network.state_dict(), make_pipeline(StandardScaler(), search).fit(features, labels)], path)
+    head = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000)).fit(features, labels)
+    torch.save([network.state_dict(), head], path)
 
 
 @benchmark
@@ -133,7 +133,7 @@ def export():
             features = replens.extract(MODEL, data, image_size=size)
             ours = timed(partial(results.export, model), 2)[0]
             theirs = timed(partial(fit_and_save, network, np.asarray(features), features.labels, saved))[0]
-            yield race(f"`export`, {name}", ours, "scikit-learn's grid search and torch.save", theirs)
+            yield race(f"`export`, {name}", ours, "one scikit-learn fit and torch.save", theirs)
         ours = command("-m", "replens", "export", out / "400 photos", "--out", model)
         theirs = command("-c", _FIT_AND_SAVE, MODEL, PHOTOS, saved)
         yield race("`replens export`, 400 photos", ours, "a script that extracts, fits and saves", theirs)
@@ -185,10 +185,13 @@ def embedder():
     }
     for name, (draws, size, batch) in inputs.items():
         fitted = replens.Embedder(MODEL, size).fit(draws[0])
+        fitted.transform([Image.effect_noise((size, size), 50)])  # loads the network
         ours = [timed(partial(fitted.transform, images)) for images in draws]
         theirs = [timed(partial(loop, images, size, batch)) for images in draws]
         best, peer = (min(seconds for seconds, _ in runs) for runs in (ours, theirs))
         yield race(f"`Embedder`, {name}", best, "a timm loop", peer, "1x", error_of(ours[0][1], theirs[0][1]))
+    ours, theirs = (command("-c", script, MODEL, photos[0]) for script in (_EMBED, _ONE_IMAGE))
+    yield race("`Embedder`, 1 photo, in a fresh process", ours, "a timm script", theirs)
 
 
 def calibration_error(confidence, right, bins=10):
