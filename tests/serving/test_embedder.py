@@ -64,3 +64,10 @@ def test_bad_input_is_refused_with_its_cause(photos, tmp_path):
             embedder.transform(images)
     with pytest.raises(InputError, match="stored features"):
         Embedder(replens.Features.from_array([[1.0]], ["a"])).fit(paths)
+
+
+def test_fit_transform_takes_a_generator(photos):
+    embedder = Embedder(tiny.SMALL, 32)
+    found = embedder.fit_transform(photos.glob("a/*.png"))
+    np.testing.assert_array_equal(found, embedder.transform(list(photos.glob("a/*.png"))))
+    assert len(found) == 12

@@ -63,6 +63,21 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     def fit(self, X: Iterable[object], y: object = None) -> Self:
         """Check the model, and fix the intensity scale and the framing. `y` is not used."""
+        self._fit(_read(X))
+        return self
+
+    def transform(self, X: Iterable[object]) -> np.ndarray:
+        """The float32 features, with a row for each item of `X`. An image that cannot be read is an error."""
+        check_is_fitted(self)
+        return self._features(read_as_before(_read(X), self.decoding_, self.framing_))
+
+    def fit_transform(self, X: Iterable[object], y: object = None) -> np.ndarray:
+        """`fit` and then `transform`, going through `X` once."""
+        dataset = _read(X)
+        self._fit(dataset)
+        return self._features(read_as_before(dataset, self.decoding_, self.framing_))
+
+    def _fit(self, dataset: Dataset) -> None:
         backbone = load_model(self.model, image_size=self.image_size)
         if backbone.stored is not None:
             raise InputError(
@@ -70,14 +85,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
                 "that made them, or give the features themselves to scikit-learn with np.asarray(features)."
             )
         backbone.resolve(self.layer)
-        dataset = settle_pixels(_read(X), bands=self.bands, intensity=self.intensity, framing=self.framing)
+        dataset = settle_pixels(dataset, bands=self.bands, intensity=self.intensity, framing=self.framing)
         self.model_, self.decoding_, self.framing_ = backbone.kept_open(), dataset.decoding, dataset.framing
-        return self
-
-    def transform(self, X: Iterable[object]) -> np.ndarray:
-        """The float32 features, with a row for each item of `X`. An image that cannot be read is an error."""
-        check_is_fitted(self)
-        return self._features(read_as_before(_read(X), self.decoding_, self.framing_))
 
     @property
     def _n_features_out(self) -> int:

@@ -38,22 +38,7 @@ def export_results(
     onnx: bool = False,
     device: str | None = None,
 ) -> Path:
-    """Save a model of the study, with its head fitted on all the labelled images.
-
-    Args:
-        results: From `compare`, `find`, `run` or `Results.load`.
-        folder: Where to write it.
-        model: One of the study's models. By default the verdict's `best`.
-        dataset: One of the study's datasets. It is needed only where there are several.
-        onnx: Also write the backbone and the head as one graph.
-        device: Where to compute, in place of the study's device.
-
-    Returns:
-        The folder, which `load_exported` opens.
-
-    Example:
-        >>> export_results(Results.load("out"), "model/", onnx=True)  # doctest: +SKIP
-    """
+    """`Results.export`: save a model of the study, by default the pick, with a head fitted on all labelled images."""
     path = Path(folder).expanduser().absolute()
     check_replaceable(path, [DESCRIPTION, BACKBONE, HEAD, CARD, *([GRAPH] if onnx else [])])
     if onnx:
