@@ -2,6 +2,8 @@
 
 import pickle
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from typer.testing import CliRunner
 
 from replens import InputError
 from replens.cli import app
+from replens.store import version_of
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +117,7 @@ def test_the_commands_stream_a_safe_csv_and_name_what_cannot_be_read(results, ph
     np.testing.assert_allclose(chances(table)[:-1], chances(truth), atol=1e-4)
 
 
-def test_only_unedited_predictions_are_replaced(exported, photos, tmp_path):
+def test_only_unedited_predictions_are_replaced(exported, photos, tmp_path, monkeypatch):
     out = tmp_path / "labels.csv"
     out.write_text("id,label\n1,a\n")
     with pytest.raises(InputError, match="your own file"):
@@ -123,8 +126,17 @@ def test_only_unedited_predictions_are_replaced(exported, photos, tmp_path):
     out.unlink()
     for images in (photos, photos / "a"):
         invoke("predict", exported, images, "--out", out)
+        monkeypatch.setattr("replens.store.kinds.code_fingerprint", lambda part: "after an upgrade")
+        monkeypatch.setattr("replens.store.entries.version_of", version_of.__wrapped__)
     assert list(tmp_path.iterdir()) == [out] and len(pd.read_csv(out)) == 12
     edited = out.read_bytes() + b"mine\n"
     out.write_bytes(edited)
     invoke("predict", exported, photos, "--out", out)
     assert (tmp_path / "labels.edited.csv").read_bytes() == edited and len(pd.read_csv(out)) == 36
+
+
+@pytest.mark.slow
+def test_predicting_does_not_wait_for_scikit_learn(exported, photos):
+    script = "import sys, replens; replens.load_exported(sys.argv[1]).predict(sys.argv[2]); print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", script, exported, photos], capture_output=True, text=True, check=True)
+    assert "torch" in run.stdout.split() and "sklearn" not in run.stdout.split()

@@ -4,19 +4,17 @@ import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import torch
 import xxhash
 from torch import Tensor, nn
 
+from replens.core.section import Record
 from replens.models.checkpoints.clusters import ClusterHeads
 from replens.models.preprocessing import Preprocessing
 from replens.models.transform import Transform
 
 _LIBRARIES = ("torch.nn.modules.", "timm.", "torchvision.", "transformers.")
-
-Options = dict[str, Any]
 
 
 def call(module: nn.Module, images: Tensor) -> object:
@@ -30,7 +28,7 @@ class Recipe:
     name: str
     """A timm name, perhaps with a suffix of ours; `torchvision:NAME`; or `hf:` and a transformers configuration."""
     size: int | None = None
-    options: Options = field(default_factory=dict)
+    options: Record = field(default_factory=dict)
 
     @property
     def architecture(self) -> str:

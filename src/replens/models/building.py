@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import timm
 import torch
@@ -14,7 +13,8 @@ from torchvision import models as torchvision_models
 from torchvision.models import WeightsEnum
 
 from replens.core.errors import InputError, unknown_name
-from replens.models.backbone import Backbone, Options, Recipe
+from replens.core.section import Record
+from replens.models.backbone import Backbone, Recipe
 from replens.models.preprocessing import Preprocessing
 
 CLASSIFIERS = ("fc", "classifier", "head", "heads")
@@ -27,20 +27,20 @@ _SMALL_STEMS = {
 _RANDOM_FILLS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_"}
 
 
-def build_timm(name: str, size: int | None = None, options: Options | None = None) -> nn.Module:
+def build_timm(name: str, size: int | None = None, options: Record | None = None) -> nn.Module:
     """A timm architecture without its classifier, freshly initialised. `options` are timm's keywords."""
     architecture, tag = split_model_name_tag(name)
     if ":" in name or not timm.is_model(architecture) or (tag and name not in timm.list_models(include_tags=True)):
         raise unknown_name("architecture", name, timm.list_models(include_tags=bool(tag)))
     keywords = timm_options(name, size, options)
-    bare: Options = {"num_classes": 0, "pretrained": False, "checkpoint_path": None}
+    bare: Record = {"num_classes": 0, "pretrained": False, "checkpoint_path": None}
     try:
         return timm.create_model(name, **keywords | bare)
     except (TypeError, ValueError, AssertionError, RuntimeError) as error:
         raise InputError(f"timm cannot build {name} with {keywords}: {error}") from error
 
 
-def timm_options(name: str, size: int | None, options: Options | None = None) -> Options:
+def timm_options(name: str, size: int | None, options: Record | None = None) -> Record:
     """`options`, with the image size if the architecture depends on it."""
     options = dict(options or {})
     if size and ("img_size" in options or getattr(get_pretrained_cfg(name), "fixed_input_size", False)):
@@ -99,15 +99,15 @@ def awaiting_weights(recipe: Recipe) -> Backbone:
     elif type(module) is ResNet:
         view = Preprocessing.standard(recipe.size or 224)
     elif type(module) is VisionTransformer and "lip_" not in recipe.name:  # CLIP and SigLIP keep their own means.
-        view = Preprocessing.standard(view.size, interpolation="bicubic")
+        view = replace(Preprocessing.standard(view.size), interpolation="bicubic")
     return Backbone(module, recipe.architecture, view, preprocessing_source=source, recipe=recipe)
 
 
-def timm_preprocessing(module: Any, size: int | None = None) -> Preprocessing:
+def timm_preprocessing(module: nn.Module, size: int | None = None) -> Preprocessing:
     """What `timm.data.create_transform` does for this model at evaluation."""
     config = timm.data.resolve_model_data_config(module)
     height, width = config["input_size"][1:]
-    if module.pretrained_cfg.get("fixed_input_size"):  # The configuration does not follow `img_size=`.
+    if vars(module)["pretrained_cfg"].get("fixed_input_size"):  # The configuration does not follow `img_size=`.
         height, width = getattr(getattr(module, "patch_embed", None), "img_size", None) or (height, width)
     if size is None and height != width:
         raise InputError(f"This model takes {height} x {width} images. Give a square image size, or preprocess=.")
@@ -149,7 +149,7 @@ def _torchvision(recipe: Recipe) -> Backbone:
         preset.crop_size[0], preset.resize_size[0], preset.interpolation.value, preset.mean, preset.std
     )
     name = recipe.name.removeprefix("torchvision:").partition(".")[0]
-    options: Options = {"image_size": view.size} if name.startswith("vit_") else {}
+    options: Record = {"image_size": view.size} if name.startswith("vit_") else {}
     if name in ("googlenet", "inception_v3"):
         options = {"transform_input": True, "aux_logits": False, "init_weights": False}
     with Uninitialised():

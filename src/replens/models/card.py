@@ -1,9 +1,9 @@
 """All that is known about a model without loading it, and the names of its taps."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from replens.core.errors import InputError, unknown_name
+from replens.core.section import Record
 
 CLUSTERS = "clusters"
 POOLINGS = ("mean", "cls", "cls+mean", "window", "none")
@@ -22,7 +22,7 @@ class Card:
     """Of the default features."""
     parameters: int = 0
     image_size: int = 0
-    preprocessing: dict[str, Any] = field(default_factory=dict)
+    preprocessing: Record = field(default_factory=dict)
     mapping: str = ""
     """Where the weights were found and what was assumed, in words."""
     layers: list[str] = field(default_factory=list)

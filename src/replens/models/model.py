@@ -54,7 +54,7 @@ class Model:
         """The features of a model that is nothing but features made elsewhere."""
         if self.request.scheme != "features":
             return None
-        return Features.load(self.request.target) if self.request.module is None else self.request.module
+        return self.request.module if isinstance(self.request.module, Features) else Features.load(self.request.target)
 
     @cached_property
     def card(self) -> Card:

@@ -1,8 +1,8 @@
 """Counting the arithmetic of a forward pass."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 
@@ -15,7 +15,7 @@ class OperationCounter(TorchFunctionMode):
     total = 0
 
     def __torch_function__(
-        self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+        self, func: Callable[..., Tensor], types: object, args: Sequence[Tensor] = (), kwargs: Mapping | None = None
     ) -> object:
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "")

@@ -1,7 +1,7 @@
 """How a picture becomes a model's input."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -9,6 +9,7 @@ from PIL import Image
 from replens.core.cropping import resized_square
 from replens.core.errors import InputError, unknown_name
 from replens.core.hashing import fingerprint
+from replens.core.section import Record
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -43,9 +44,9 @@ class Preprocessing:
             raise unknown_name("crop mode", self.mode, _MODES)
 
     @classmethod
-    def standard(cls, size: int = 224, **changes: Any) -> Self:
+    def standard(cls, size: int = 224) -> Self:
         """ImageNet's evaluation view, 256 then 224, scaled to `size`."""
-        return cls(size, round(size * 256 / 224), **changes)
+        return cls(size, round(size * 256 / 224))
 
     @classmethod
     def trained_at(cls, size: int) -> Self:
@@ -58,7 +59,7 @@ class Preprocessing:
             return self
         return replace(self, size=size, resize=round(size * self.resize / self.size))
 
-    def record(self) -> dict[str, object]:
+    def record(self) -> Record:
         return asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
 
     @property

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 from replens.core.downloads import DownloadError
 from replens.core.errors import InputError
+from replens.core.section import Record
 
 CHECKPOINT_SUFFIX = r"\.(?:pth\.tar|pth|pt|ckpt|torch|safetensors|bin)$"
 CONFIG = "config.json"
@@ -60,7 +60,7 @@ class Repository:
                     return path
         return None
 
-    def settings(self, name: str) -> dict[str, Any]:
+    def settings(self, name: str) -> Record:
         """A JSON file's table; empty if there is no such file."""
         path = self.file(name)
         try:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from PIL import Image
 
 from replens.core.hashing import fingerprint
+from replens.core.section import Record
 from replens.models import repository
 from replens.models.preprocessing import Preprocessing
 from replens.models.repository import Repository, checkpoint_files
@@ -32,9 +33,10 @@ class Request:
     weights: str | None = None
     """Which part of a checkpoint to use, such as `student`."""
     seed: int = 0
-    run: dict[str, Any] = field(default_factory=dict)
+    run: Record = field(default_factory=dict)
     """For a snapshot or a saved backbone, the settings that rebuild the network."""
-    module: Any = None
+    module: object = None
+    """A `torch.nn.Module` or `Features`, passed from Python."""
 
     @property
     def size(self) -> int | None:

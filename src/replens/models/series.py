@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from replens.core.errors import InputError, listing
 from replens.core.runs import SETTINGS_FILE, Run
+from replens.core.section import Record
 from replens.models.model import Model
 from replens.models.repository import RANK_SHARD, SHARD_ADVICE, Repository, checkpoint_files
 from replens.models.request import Request
@@ -72,7 +72,7 @@ def snapshot_request(request: Request) -> Request:
     return request
 
 
-def _recipe_differences(runs: list[dict[str, Any]]) -> list[str]:
+def _recipe_differences(runs: list[Record]) -> list[str]:
     """The settings, besides the seed, on which runs differ. At a constant rate, length changes no snapshot."""
     free = _OUTSIDE_THE_RECIPE | ({"epochs"} if all(run.get("schedule") == "constant" for run in runs) else set())
     keys = dict.fromkeys(key for run in runs for key in run if key not in free)

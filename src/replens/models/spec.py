@@ -10,6 +10,7 @@ from replens.core import registry
 from replens.core.errors import InputError, unknown_name, whole_number
 from replens.core.features import Features
 from replens.core.names import existing_path, split_name
+from replens.core.section import Record
 from replens.models import zoo
 from replens.models.model import Model
 from replens.models.preprocessing import Preprocessing
@@ -27,7 +28,7 @@ def load_models(
     *,
     name: str | None = None,
     image_size: int | None = None,
-    preprocess: Preprocess | dict[str, Any] | None = None,
+    preprocess: Preprocess | Record | None = None,
     weights: str | None = None,
     seed: int = 0,
     base: Path | None = None,
@@ -72,20 +73,20 @@ def load_model(spec: object, **options: Any) -> Model:
     return load_models(spec, **options)[-1]
 
 
-def _checked(image_size: object, preprocess: object, weights: str | None) -> dict[str, Any]:
+def _checked(image_size: object, preprocess: object, weights: str | None) -> Record:
     if image_size is not None:
         image_size = whole_number("The image size", image_size, 1, LARGEST_IMAGE)
     if isinstance(preprocess, dict):
         for key in preprocess.keys() - Preprocessing().record().keys():
             raise unknown_name("preprocessing setting", key, Preprocessing().record())
-        preprocess = Preprocessing(**Preprocessing.standard(preprocess.get("size", 224)).record() | preprocess)
+        preprocess = replace(Preprocessing.standard(preprocess.get("size", 224)), **preprocess)
     if not (preprocess is None or callable(preprocess) or isinstance(preprocess, Preprocessing)):
         raise InputError(f"preprocess is {preprocess!r}, but must be a Preprocessing or a function of a PIL image.")
     given = {"image_size": image_size, "preprocess": preprocess, "weights": weights}
     return {key: value for key, value in given.items() if value is not None}
 
 
-def _changed(model: Model, name: str | None, changes: dict[str, Any]) -> Model:
+def _changed(model: Model, name: str | None, changes: Record) -> Model:
     changes = {key: value for key, value in changes.items() if getattr(model.request, key) != value}
     if changes:
         source = None if changes.keys() - {"image_size"} else model.source

@@ -9,15 +9,17 @@ from PIL import Image
 
 from replens.core.errors import InputError
 from replens.core.hashing import fingerprint
+from replens.core.section import Record
 from replens.models.preprocessing import fixed_images
 
+Step = Callable[[Image.Image], object]
 _REPEATS = 12
 
 
 class Transform:
     """Known by what it makes of fixed pictures, since its code cannot be compared."""
 
-    def __init__(self, function: Callable[[Image.Image], Any]) -> None:
+    def __init__(self, function: Step) -> None:
         self._function = function
         pictures = fixed_images()
         try:
@@ -37,7 +39,7 @@ class Transform:
         self.size = min(wide.shape[1:])
         self.input_key = fingerprint(wide, tall, self.prepare(pictures[0], crop=False))
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Record:
         name = getattr(self._function, "__name__", type(self._function).__name__)
         return {"function": name, "size": self.size, "input_key": self.input_key}
 
@@ -53,7 +55,7 @@ class Transform:
             value = value["pixel_values"][0]
         return np.asarray(value, np.float32)
 
-    def _whole(self, step: Any) -> Any:
+    def _whole(self, step: Step) -> Step:
         from torchvision.transforms import InterpolationMode, Resize
 
         if type(step).__name__ in ("Resize", "CenterCrop"):

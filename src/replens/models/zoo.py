@@ -4,12 +4,12 @@ import os
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from replens import store
 from replens.core.errors import InputError, unknown_name
 from replens.core.hashing import fingerprint
+from replens.core.section import Record
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Entry:
     citation: str = ""
     checksum: str | None = None
     architecture: str | None = None
-    preprocessing: dict[str, Any] = field(default_factory=dict)
+    preprocessing: Record = field(default_factory=dict)
     """Where the publisher's differs from the standard view."""
 
     @property

@@ -87,7 +87,7 @@ class Gallery:
         unit = unit_rows(np.asarray(features)).numpy()
         gallery = cls(names, ids, {"gallery": unit, "codes": codes})
         queries = np.random.default_rng(0).permutation(len(codes))[:_CALIBRATION_QUERIES]
-        similarities, found = gallery._nearest(unit[queries], query_groups=groups[queries], gallery_groups=groups)
+        similarities, found = gallery._nearest(unit[queries], groups[queries], groups)
         evidence, right = gallery._evidence(similarities, found), codes[found[:, 0]] == codes[queries]
         # One average query that is right and one that is wrong keep a gallery without mistakes from being certain.
         evidence, right = np.vstack([evidence, *2 * [evidence.mean(0)]]), np.append(right, [True, False])
@@ -115,8 +115,11 @@ class Gallery:
             columns[f"similarity_{rank + 1}"] = similarities[:, rank]
         return pd.DataFrame(columns)
 
-    def _nearest(self, features: np.ndarray, **groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        similarities, found = top_k(features, self.arrays["gallery"], min(_NEIGHBORS, len(self.ids)), **groups)
+    def _nearest(
+        self, features: np.ndarray, own_groups: np.ndarray | None = None, groups: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        gallery, k = self.arrays["gallery"], min(_NEIGHBORS, len(self.ids))
+        similarities, found = top_k(features, gallery, k, query_groups=own_groups, gallery_groups=groups)
         return similarities.numpy().clip(-1, 1), found.numpy()
 
     def _evidence(self, similarities: np.ndarray, found: np.ndarray) -> np.ndarray:

@@ -47,15 +47,11 @@ def write_predictions(tables: Iterable[pd.DataFrame], path: Path) -> Counts:
             counts.unreadable += int(table["error"].notna().sum())
             counts.unfamiliar += int(table["unfamiliar"].sum())
         check_csv(path)
-        receipt = _receipt(scratch)
+        receipt = content_key(scratch)
         if path.exists() and path.stat().st_size:
-            earlier = _receipt(path)
-            if earlier != receipt and not store.has("files", earlier):
+            earlier = content_key(path)
+            if earlier != receipt and not store.has("receipts", earlier):
                 say(f"{path} may have been edited, so it is kept as {set_aside(path).name}.")
     with suppress(OSError):  # predicting needs no cache
-        store.keep("files", receipt, {})
+        store.keep("receipts", receipt, {})
     return counts
-
-
-def _receipt(path: Path) -> list[str]:
-    return ["predictions", content_key(path)]

@@ -217,7 +217,8 @@ def _why_stale(results: Results, fit: Fit, verdict: Record) -> str:
         return "the images or their labels have changed since the study"
     if (model.get("weights_hash"), model.get("preprocessing")) != (card.weights_hash, plain(card.preprocessing)):
         return "the weights or their preprocessing have changed since the study"
-    if fit.probe.row_name(fit.trial.metric) != verdict["metric"] or fit.probe.kind != fit.trial.probe(fit.probe.name).kind:
+    probe = fit.probe
+    if probe.row_name(fit.trial.metric) != verdict["metric"] or probe.kind != fit.trial.probe(probe.name).kind:
         return "the study ranked its models by another probe than the one exported"
     return ""
 

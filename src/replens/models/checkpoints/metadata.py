@@ -9,8 +9,9 @@ from pathlib import Path
 import timm
 
 from replens.core.errors import InputError, listing
+from replens.core.section import Record
 from replens.models import repository
-from replens.models.backbone import Options, Recipe
+from replens.models.backbone import Recipe
 from replens.models.building import as_published
 from replens.models.checkpoints.reading import Checkpoint, Values, flatten
 from replens.models.preprocessing import Preprocessing
@@ -141,7 +142,7 @@ class Metadata:
         return None
 
 
-def _recipe(architecture: str, tag: str | None, size: int | None, options: Options) -> Recipe:
+def _recipe(architecture: str, tag: str | None, size: int | None, options: Record) -> Recipe:
     name = f"{architecture}.{tag}"
     options = {key: value for key, value in options.items() if value is not None}
     options = {key: value for key, value in options.items() if key not in ("num_classes", "in_chans")}

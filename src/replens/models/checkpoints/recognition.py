@@ -7,7 +7,8 @@ from dataclasses import replace
 import timm
 
 from replens.core.errors import InputError
-from replens.models.backbone import Backbone, Options, Recipe
+from replens.core.section import Record
+from replens.models.backbone import Backbone, Recipe
 from replens.models.building import MOCO_V3, as_published, awaiting_weights, with_quick_gelu
 from replens.models.checkpoints.dialects import has_query_bias, prefixes_of
 from replens.models.checkpoints.metadata import Metadata
@@ -154,7 +155,7 @@ def _vit(state: State, prefix: str, size: int | None, metadata: Metadata) -> Rec
     if any(key.startswith("norm_pre.") for key in state) or side * side != len(positions) - 1:
         raise ValueError("CLIP's activation, and what any further tokens are for, leave no trace")
     name = f"vit_{scale}_patch{patch}_224"
-    options: Options = {}
+    options: Record = {}
     if "blocks.0.ls1.gamma" in state:
         name = f"vit_{scale}_patch14{'_reg4' if 'register_tokens' in state else ''}_dinov2"
         options = {} if patch == 14 else {"patch_size": patch}

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from replens.core.errors import InputError, listing
 from replens.core.hashing import digest
-from replens.models.backbone import Backbone, Options
+from replens.core.section import Record
+from replens.models.backbone import Backbone
 from replens.models.checkpoints.reading import State, read_checkpoint
 from replens.models.repository import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Repository
 
@@ -79,7 +80,7 @@ def _layer(key: str) -> str:
     return re.split(r"\.lora_|\.base_layer\.|\.\w+$", key)[0]
 
 
-def _retarget(settings: Options, names: dict[str, str]) -> None:
+def _retarget(settings: Record, names: dict[str, str]) -> None:
     """Aim the adapter's settings at the bare backbone, and at just the layers for which it has tensors."""
     layers = {_layer(old): _layer(new) for old, new in names.items() if ".lora_" in old}
     settings.update(task_type=None, layers_to_transform=None, layers_pattern=None, exclude_modules=None)

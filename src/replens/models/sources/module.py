@@ -13,12 +13,14 @@ from replens.models.preprocessing import Preprocessing
 from replens.models.request import Request
 
 
-def snapshot(module: Any) -> nn.Module:
+def snapshot(module: object) -> nn.Module:
     """A private copy as the module is now, so that neither its owner nor replens disturbs the other."""
     if not isinstance(module, nn.Module):
         raise InputError(f"A model is a name, a path, a torch.nn.Module or Features; got {type(module).__name__}.")
-    while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(module, "_orig_mod"):
-        module = module._orig_mod if hasattr(module, "_orig_mod") else module.module
+    if hasattr(module, "_orig_mod"):  # torch.compile's wrapper
+        return snapshot(module._orig_mod)
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return snapshot(module.module)
     if any(nn.parameter.is_lazy(tensor) or tensor.is_meta for tensor in module.parameters()):
         raise InputError(f"This {type(module).__name__} has parameters with no values yet. Load its weights first.")
     try:
@@ -33,7 +35,7 @@ def snapshot(module: Any) -> nn.Module:
 @registry.models.register("module")
 def own_module(request: Request) -> Backbone:
     """Any torch.nn.Module, passed from Python."""
-    if request.module is None:
+    if not isinstance(request.module, nn.Module):
         raise InputError("A module cannot be named in text. Pass it from Python: load_model(module, preprocess=...).")
     module = shallow_copy(request.module)
     name, library = type(module).__name__, type(module).__module__.partition(".")[0]

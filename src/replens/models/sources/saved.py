@@ -8,8 +8,9 @@ from safetensors.torch import save_file
 
 from replens.core import registry
 from replens.core.errors import InputError
+from replens.core.section import Record
 from replens.models import building
-from replens.models.backbone import Backbone, Options, Recipe
+from replens.models.backbone import Backbone, Recipe
 from replens.models.checkpoints.matching import load_completely
 from replens.models.checkpoints.reading import read_checkpoint
 from replens.models.model import Model
@@ -20,7 +21,7 @@ from replens.models.sources import transformers
 _CARRIED = ("architecture", "mapping", "preprocessing_source", "licence")
 
 
-def save_backbone(model: Model, path: Path) -> Options:
+def save_backbone(model: Model, path: Path) -> Record:
     """Write the weights as safetensors, and return all else that `load_backbone` needs, as JSON's values."""
     if model.stored is not None:
         raise InputError(
@@ -46,7 +47,7 @@ def save_backbone(model: Model, path: Path) -> Options:
     return json.loads(json.dumps({"name": model.name} | description))
 
 
-def load_backbone(path: Path, description: Options) -> Model:
+def load_backbone(path: Path, description: Record) -> Model:
     """The model that `save_backbone` wrote, with its weights loaded and checked."""
     model = Model(description["name"], None, Request("saved", str(path), run=description))
     if model.card.weights_hash != description["weights_hash"]:

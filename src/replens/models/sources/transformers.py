@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,12 +18,16 @@ from torch import Tensor, nn
 from torchvision.transforms.functional import rgb_to_grayscale
 
 from replens.core.errors import InputError, ReplensError, listing
-from replens.models.backbone import Backbone, Normalise, Options, Recipe
+from replens.core.section import Record
+from replens.models.backbone import Backbone, Normalise, Recipe
 from replens.models.checkpoints.reading import read_checkpoint, refuse_stand_ins
 from replens.models.preprocessing import Preprocessing, fixed_images
 from replens.models.repository import ADAPTER_CONFIG, PROCESSOR_CONFIG, Repository
 from replens.models.request import Request
 from replens.models.transform import Transform
+
+if TYPE_CHECKING:
+    from transformers import BaseImageProcessor, PretrainedConfig, PreTrainedModel
 
 _GREY_LEVEL = 1 / 255
 _UNUSED = ("num_batches_tracked", "mask_token")
@@ -42,7 +46,7 @@ def pretrained(repository: Repository, request: Request, processor: Repository |
     refuse_stand_ins(weights)
     name: str | None
     name, revision = repository.hub_id
-    where: Options = {"revision": revision, "trust_remote_code": False, "local_files_only": weights.suffix != ".json"}
+    where: Record = {"revision": revision, "trust_remote_code": False, "local_files_only": weights.suffix != ".json"}
     with _loading(repository):
         config = transformers.AutoConfig.from_pretrained(name, **where)
         if repository.cached(ADAPTER_CONFIG):  # Given the folder, transformers would apply the adapter, leniently.
@@ -68,12 +72,12 @@ def awaiting_weights(recipe: Recipe) -> Backbone:
         config = getattr(transformers, recipe.name.removeprefix("hf:")).from_dict(dict(recipe.options["config"]))
         kind, keywords = _model_class(config)
         module = encoder(kind(config, **keywords).float())
-    if hasattr(module, "pooler") and not recipe.options["pooler"]:
-        module.pooler = None
+    if getattr(module, "pooler", None) is not None and not recipe.options["pooler"]:
+        module.add_module("pooler", None)
     return _backbone(module, recipe)
 
 
-def encoder(model: Any) -> Any:
+def encoder(model: Any) -> "PreTrainedModel":
     """The part of a transformers model that sees images, without masking or a pooler that may never have trained."""
     if type(model).__name__ in _NORM_IN_CLASSIFIER:
         for name in model._modules.keys() & {"classifier", "head", "dist_head"}:
@@ -86,7 +90,7 @@ def encoder(model: Any) -> Any:
     if model.config.is_encoder_decoder or not _takes(model, "pixel_values") or _takes(model, "input_ids"):
         raise InputError(f"{type(model).__name__} is not a vision encoder. Use a ViT, a ResNet, CLIP or the like.")
     if hasattr(getattr(model, "pooler", None), "dense"):
-        model.pooler = None
+        model.add_module("pooler", None)
     if hasattr(model.config, "mask_ratio"):
         model.config.mask_ratio = 0.0
     return model
@@ -95,7 +99,7 @@ def encoder(model: Any) -> Any:
 def features(model: Any, images: Tensor) -> Tensor:
     """The pooled output where the model has one, and otherwise its last tokens or map."""
     config = model.config
-    inputs: Options = _naflex_inputs(images, config.patch_size) if _takes(model, "spatial_shapes") else {}
+    inputs: Record = _naflex_inputs(images, config.patch_size) if _takes(model, "spatial_shapes") else {}
     grey = getattr(config, "num_channels", 3) == 1 and images.shape[1] == 3
     inputs.setdefault("pixel_values", rgb_to_grayscale(images) if grey else images)
     if _takes(model, "attention_mask") and "pixel_attention_mask" in inputs:
@@ -112,7 +116,7 @@ def features(model: Any, images: Tensor) -> Tensor:
     return output[0][:, 1:].mean(1) if getattr(config, "use_mean_pooling", False) else output[0]
 
 
-def _model_class(config: Any) -> tuple[Any, Options]:
+def _model_class(config: "PretrainedConfig") -> tuple[Any, Record]:
     """The class without a head, and the keywords that give it its pooler, which data2vec leaves out unasked."""
     transformers = _library()
     if config.architectures and config.architectures[0] in _NORM_IN_CLASSIFIER:
@@ -137,14 +141,14 @@ def _backbone(module: nn.Module, recipe: Recipe) -> Backbone:
     return Backbone(module, name, view, run=features, opaque=True, preprocessing_source=source, recipe=recipe)
 
 
-def _complete(whole: nn.Module, report: dict[str, list[str]], location: str) -> Any:
+def _complete(whole: "PreTrainedModel", report: dict[str, list[str]], location: str) -> "PreTrainedModel":
     """The encoder, if the file filled it and held nothing more for it. A pooler that the file lacks is dropped."""
     module = encoder(whole)
     tensors = whole.state_dict(keep_vars=True)
     missing = {id(tensors[key]): key for key in report["missing_keys"] if key in tensors and not key.endswith(_UNUSED)}
     pooler = getattr(module, "pooler", None)
     if pooler is not None and any(id(tensor) in missing for tensor in pooler.parameters()):
-        module.pooler = None
+        module.add_module("pooler", None)
     own = module.state_dict(keep_vars=True)
     if untrained := [missing[id(tensor)] for tensor in own.values() if id(tensor) in missing]:
         raise InputError(f"hf:{location} has no trained values for {listing(sorted(untrained))}.")
@@ -155,7 +159,7 @@ def _complete(whole: nn.Module, report: dict[str, list[str]], location: str) -> 
     return module
 
 
-def _processor_settings(repository: Repository) -> Options | None:
+def _processor_settings(repository: Repository) -> Record | None:
     """transformers' Trainer often leaves the processor only in the folder above its checkpoints."""
     places = [repository]
     if repository.local and re.search(r"\d", Path(repository.location).name):
@@ -169,7 +173,7 @@ def _processor_settings(repository: Repository) -> Options | None:
     return None
 
 
-def _preprocessing(processor: Any, size: int | None) -> Preprocessing | Transform:
+def _preprocessing(processor: "BaseImageProcessor", size: int | None) -> Preprocessing | Transform:
     """The processor's settings if they reproduce what it does, and otherwise the processor itself."""
     settings = processor.to_dict()
     if "max_num_patches" in settings:
@@ -187,7 +191,7 @@ def _preprocessing(processor: Any, size: int | None) -> Preprocessing | Transfor
     return view.at(size)
 
 
-def _view(settings: Options, size: int) -> Preprocessing:
+def _view(settings: Record, size: int) -> Preprocessing:
     sides = settings.get("size") or {}
     view = Preprocessing(size, size, Image.Resampling(int(settings.get("resample", 2))).name.lower(), floor_offset=True)
     normalised = settings.get("do_normalize") and settings.get("image_mean")
@@ -201,14 +205,14 @@ def _view(settings: Options, size: int) -> Preprocessing:
     return replace(view, resize=sides.get("height") or size, mode="squash")
 
 
-def _naflex_patches(processor: Any, image: Image.Image) -> Tensor:
+def _naflex_patches(processor: "BaseImageProcessor", image: Image.Image) -> Tensor:
     """NaFlex keeps each image's proportions, so its grid travels with its patches in one array of fixed shape."""
     inputs = processor(image, return_tensors="pt")
     patches, real, grid = (inputs[name][0] for name in ("pixel_values", "pixel_attention_mask", "spatial_shapes"))
     return torch.cat([patches, real[:, None], grid.expand(len(patches), 2)], 1)[None]
 
 
-def _naflex_inputs(images: Tensor, patch: int) -> Options:
+def _naflex_inputs(images: Tensor, patch: int) -> Record:
     """From what `_naflex_patches` packed, or from ordinary images."""
     if images.shape[1] == 1:
         patches, extras = images[:, 0, :, :-_NAFLEX_EXTRAS], images[:, 0, :, -_NAFLEX_EXTRAS:].long()
