@@ -105,7 +105,7 @@ def test_exact_copies_pair_with_the_first_and_unreadable_images_with_none():
     copies = find_copies(signatures, np.array([7, 8, 7, 0, 9, 7], np.uint64))
     assert list(zip(copies.first, copies.second, copies.exact, strict=True)) == [(0, 2, 1), (0, 5, 1), (0, 4, 0)]
     assert copies.groups(6).tolist() == [0, 1, 0, 2, 0, 0]
-    assert copies.groups(6, copies.exact).tolist() == [0, 1, 0, 2, 3, 0]
+    assert copies.take(copies.exact).groups(6).tolist() == [0, 1, 0, 2, 3, 0]
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 5000])

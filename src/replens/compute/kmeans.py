@@ -28,10 +28,6 @@ class Clusters(NamedTuple):
     inertia: float
 
 
-def fits_in_memory(x: Transformed, k: int) -> bool:
-    return x.held and 4 * x.shape[0] * k <= resident_bytes(x.device)
-
-
 def closeness(block: Tensor, centers: Tensor) -> Tensor:
     """`|row|^2 - |row - centre|^2` for each row and centre: the largest is the nearest."""
     return product(block, 2 * centers).sub_(centers.square().sum(1))

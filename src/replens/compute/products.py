@@ -53,4 +53,4 @@ def has_fast_int8(device: torch.device) -> bool:
     """Whether `device` multiplies 8-bit integers several times as fast as float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return _ONEDNN and torch.backends.mkldnn.enabled and torch.cpu._is_vnni_supported()
+    return _ONEDNN and bool(torch.backends.mkldnn.enabled) and torch.cpu._is_vnni_supported()

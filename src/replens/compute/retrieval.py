@@ -57,7 +57,8 @@ def retrieve(
             scores[:, columns] = product(some, unit[columns])
         best.part(rows).offer(0, without_own_group(query_groups, gallery_groups, rows, slice(None), scores))
         for few in cached_spans(scores, device):
-            results[:, rows][:, few] = _judged(scores[few], irrelevant=(labels ^ wanted[rows][few]).clamp_max_(1))
+            irrelevant = (labels ^ wanted[rows][few]).clamp_max_(1)  # 0 or 1, several times faster than by !=
+            results[:, rows][:, few] = _judged(scores[few], irrelevant)
     return Retrieved(results[0], results[1], best.result()[1].numpy())
 
 
@@ -65,8 +66,11 @@ def _judged(cosines: Tensor, irrelevant: Tensor) -> np.ndarray:
     """The average precision and first hit of each row of cosines, in which -inf stands for nothing."""
     asked, count = cosines.shape
     # A cosine leaves one bit of 32 free, so one sort carries relevance along, and puts relevant rows first in a tie.
-    keys = as_integers(cosines).clamp_min_(_BELOW_COSINES).mul_(2).add_(irrelevant).clamp_min_(2 * _BELOW_COSINES + 1)
+    keys = as_integers(cosines).clamp_min_(_BELOW_COSINES).mul_(2).add_(irrelevant)
+    keys.clamp_min_(2 * _BELOW_COSINES + 1)  # what stands for nothing is never relevant
     keys = ascending(keys).flatten()
+
+    # The relevant rows of all queries form one run, which `ends` divides.
     places = np.flatnonzero(keys.numpy() & 1 == 0) if keys.is_cpu else (keys & 1 == 0).nonzero()[:, 0].cpu().numpy()
     row_ends = count * np.arange(1, asked + 1)
     ends = np.searchsorted(places, row_ends)

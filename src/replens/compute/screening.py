@@ -3,7 +3,7 @@
 With m the gallery's mean, q.g = (q - m).(g - m) + q.m + g.m - m.m. The product is one of short vectors, which loses
 little to rounding: by Cauchy-Schwarz, at most each vector's rounding error times the other's length. An error e times
 a length l is at most 32 e^2 + l^2 / 128, with equality where e is a 64th of l, as is usual. So a cosine is at most the
-rounded product plus one number for each of its two rows.
+rounded product plus one offset for each of its two rows.
 """
 
 import warnings

@@ -54,10 +54,9 @@ class Copies:
         """The pairs that a mask keeps."""
         return type(self)(*(values[keep] for values in astuple(self)))
 
-    def groups(self, count: int, keep: np.ndarray | None = None) -> np.ndarray:
-        """A code for each of `count` rows, equal for rows that the pairs join. The mask `keep` chooses among pairs."""
-        pairs = self if keep is None else self.take(keep)
-        return _components(pairs.first, pairs.second, count)
+    def groups(self, count: int) -> np.ndarray:
+        """A code for each of `count` rows, equal for rows that the pairs join."""
+        return _components(self.first, self.second, count)
 
 
 def signature(image: Image.Image) -> np.ndarray:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from replens.compute.blocks import Matrix, Transformed, as_tensor, row_blocks
 from replens.compute.cosines import unit_rows
-from replens.compute.kmeans import BATCH_SIZE, closeness, fits_in_memory, kmeans, minibatch_kmeans
-from replens.compute.memory import Device, backing_off, solver_device
+from replens.compute.kmeans import BATCH_SIZE, closeness, kmeans, minibatch_kmeans
+from replens.compute.memory import Device, backing_off, resident_bytes, solver_device
 from replens.compute.products import rounded_products
 from replens.core import registry
 from replens.core.features import Rows
@@ -64,7 +64,8 @@ class KMeansProbe(Probe):
         k = min(wanted, len(labels))
         n_init = self.n_init or min(10, max(1, 5_120 // k))
         unit = Transformed(x, solver_device(self.device), unit_rows).hold()
-        if batch_size is None and not fits_in_memory(unit, k):
+        fits_in_memory = unit.held and 4 * len(labels) * k <= resident_bytes(unit.device)
+        if batch_size is None and not fits_in_memory:
             batch_size = BATCH_SIZE
             self.notes_.append(f"k-means ran in mini-batches of {BATCH_SIZE:,} because of the size of the data.")
         with rounded_products(unit.device, len(labels)):
