@@ -12,7 +12,7 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results
     from replens.core.results import Results
     from replens.report import write_report
 
-    results = Results.load(folder)
+    results = Results.load(folder, predictions=False)
     stored = ("results.", "verdict.", "predictions.", "findings.", "study.", "replens.log", "artifacts/")
     with publishing(folder, stamp_of(folder), keep=stored) as scratch:
         write_report(results, scratch)

@@ -34,11 +34,6 @@ class Entry:
     def built_in(self) -> bool:
         return getattr(self.value, "__module__", "").startswith("replens.")
 
-    @property
-    def summary(self) -> str:
-        """The first line of its docstring."""
-        return (inspect.getdoc(self.value) or "").partition("\n")[0]
-
 
 class Registry:
     """The members of one kind.
@@ -74,7 +69,7 @@ class Registry:
 
     def summaries(self) -> dict[str, str]:
         """The first line of each member's docstring."""
-        return {entry.name: entry.summary for entry in self.entries()}
+        return {entry.name: (inspect.getdoc(entry.value) or "").partition("\n")[0] for entry in self.entries()}
 
     def entry(self, name: str) -> Entry:
         if name in self._entries:

@@ -147,7 +147,8 @@ def mean_over_labels(truth: Target, measure: Callable[[np.ndarray, int], tuple[f
     """
     truth.check_varies()
     counts = np.bincount(truth.values) if truth.task.has_classes else truth.values.sum(0)
-    labels = np.flatnonzero((counts > 0) & (counts < len(truth.values))) if truth.positive is None else [truth.positive]
+    varying = np.flatnonzero((counts > 0) & (counts < len(truth.values))).tolist()
+    labels = varying if truth.positive is None else [truth.positive]
     values, influence, weights = [], np.zeros(len(truth.values)), np.zeros(len(truth.values))
     for label in labels:
         present = has_label(truth.values, label)

@@ -17,7 +17,7 @@ def ranks_across(verdicts: dict[str, Record], rows: list[Record]) -> list[Findin
     verdicts = {dataset: verdict for dataset, verdict in verdicts.items() if verdict["best"]}
     if len(verdicts) < 2:
         return []
-    found, ranks = Findings("Across datasets"), {}
+    found, ranks = Findings("Across datasets", headline=True), {}
     for dataset, verdict in verdicts.items():
         wanted = (dataset, verdict["analysis"], verdict["metric"], None)
         own = [row for row in rows if (row["dataset"], row["analysis"], row["metric"], row.get("seed")) == wanted]

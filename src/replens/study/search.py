@@ -38,7 +38,8 @@ class Search:
     def __init__(self, trial: Trial, ranks: Ranks) -> None:
         if obstacle := trial.lacks(labels=True):
             raise InputError(f"A search cannot run on {trial.dataset.name}: {obstacle}.")
-        self.trial, self.ranks, self.found, self.passes = trial, ranks, Findings(""), 0
+        self.trial, self.ranks = trial, ranks
+        self.found, self.passes = Findings(""), 0
         split = trial.split
         rows = _by_content(trial, split.used if split.cross_validated else split.folds[0].train)
         share = _MOST_OF_UNSPLIT_DATA if split.cross_validated else 1
@@ -58,9 +59,8 @@ class Search:
         seconds = float(np.mean([timer.forward(trial, model) for model in trial.networks] or 0))
         rounds = [*self._rounds(len(trial.models)), Round(len(trial.split.used), 0)]
         for each, (models, passes) in zip(rounds, halving.workload(len(trial.models), rounds), strict=True):
-            work.append(
-                Work(trial.dataset.name, f"up to {models} on {each.images:,} images", passes, 0, passes * seconds)
-            )
+            who = f"up to {models} on {each.images:,} images"
+            work.append(Work(trial.dataset.name, who, passes, 0, passes * seconds))
         return work
 
     def _rounds(self, candidates: int, scale: float = 1.0) -> list[Round]:
