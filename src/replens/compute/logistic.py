@@ -43,7 +43,7 @@ class Logistic:
             self._targets = as_tensor(targets[None, self._sample], design.device, torch.int64)
         outputs = targets.shape[1] if self._multilabel else int(targets.max()) + 1
         self._shape = fits, outputs, _ = len(self._weights), outputs, columns + 1
-        step = min(block_bytes(design.device) // (16 * columns), 2 * cached_values(design.device) // (fits * outputs))
+        step = min(block_bytes(design.device) // (8 * columns), 2 * cached_values(design.device) // (fits * outputs))
         if design.triangular and count > 512 and design.device.type == "cpu":
             step = 256  # short blocks skip most of the zeros
         # A stride that is a power of two would crowd a few lines of the cache.
