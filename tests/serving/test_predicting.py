@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from typer.testing import CliRunner
 
-from replens import InputError
+from replens import InputError, load_exported
 from replens.cli import app
 from replens.store import version_of
 
@@ -140,3 +140,10 @@ def test_predicting_does_not_wait_for_scikit_learn(exported, photos):
     script = "import sys, replens; replens.load_exported(sys.argv[1]).predict(sys.argv[2]); print(*sys.modules)"
     run = subprocess.run([sys.executable, "-c", script, exported, photos], capture_output=True, text=True, check=True)
     assert "torch" in run.stdout.split() and "sklearn" not in run.stdout.split()
+
+
+def test_a_device_gives_the_answers_of_the_cpu(accelerator, results, photos, truth, tmp_path):
+    folder = results.export(tmp_path / "model", device=accelerator)
+    found = load_exported(folder, device=accelerator).predict(photos)
+    assert list(found["prediction"]) == list(truth["prediction"])
+    np.testing.assert_allclose(chances(found), chances(truth), atol=1e-2)
