@@ -7,7 +7,6 @@ from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -26,7 +25,7 @@ from replens.datasets.recognise import layout_of, locate
 from replens.datasets.splits import images_only
 from replens.datasets.tree import subfolders
 
-Options = dict[str, Any]
+Options = dict[str, object]
 
 
 def load_dataset(
@@ -39,7 +38,7 @@ def load_dataset(
     intensity: Sequence[float] | None = None,
     framing: str = "auto",
     base: Path | None = None,
-    **options: Any,
+    **options: object,
 ) -> Dataset:
     """Read images with their labels, split and further columns. Pixels are read only when they are needed.
 
@@ -83,7 +82,7 @@ def load_images(
     bands: Sequence[int] | None = None,
     intensity: Sequence[float] | None = None,
     framing: str = "auto",
-    **options: Any,
+    **options: object,
 ) -> Dataset:
     """The images that `load_dataset` would read, for work that needs no labels: no label, split or group is checked."""
     context = copy_context()
@@ -98,8 +97,8 @@ def _read_any(data: object, options: Options, base: Path | None) -> Dataset:
         return _from_text(os.fspath(data), options, base)
     if isinstance(data, pd.DataFrame):
         _check_options(from_frame, 1, options, "a DataFrame")
-        root = _absolute(options.get("root") or ".", base)
-        return from_frame(data, root=root, image_column=options.get("image_column"))
+        root, column = _absolute(str(options.get("root") or "."), base), options.get("image_column")
+        return from_frame(data, root=root, image_column=None if column is None else str(column))
     if isinstance(data, Mapping):
         return from_splits(data, lambda part: _read_any(part, options, base))
     if options:
@@ -140,7 +139,7 @@ def _from_text(text: str, options: Options, base: Path | None) -> Dataset:
     raise InputError(f"There is no file or folder {path}. {hint}")
 
 
-def _absolute(text: str | Path, base: Path | None) -> Path:
+def _absolute(text: str, base: Path | None) -> Path:
     return Path(os.path.abspath(Path(base or ".", os.path.expanduser(text))))  # noqa: PTH100, PTH111 (keeps links)
 
 
@@ -149,7 +148,7 @@ def _with_root(options: Options, path: Path, base: Path | None) -> Options:
     if options.get("root") is None:
         return options
     beside = path if path.is_dir() else path.parent
-    tried = [_absolute(options["root"], start) for start in ([base, beside] if base else [beside, None])]
+    tried = [_absolute(str(options["root"]), start) for start in ([base, beside] if base else [beside, None])]
     for root in tried:
         if root.is_dir():
             return options | {"root": root}

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -228,7 +228,11 @@ def _closest(results: dict[str, tuple[list[Match], int]]) -> dict[str, list[Matc
 def _tails_of(files: list[str], levels: int, has_suffix: bool) -> list[str]:
     """The names of one folder's files, after the last few levels of that folder."""
     start = len(files[0]) - len("/".join(files[0].split("/")[-levels - 1 :]))
-    return [file[start:] if has_suffix or not is_image(file) else file[start : file.rfind(".")] for file in files]
+    suffix = "" if has_suffix else posixpath.splitext(files[0])[1]
+    if has_suffix or (is_image(suffix) and all(map(str.endswith, files, repeat(suffix)))):
+        end = -len(suffix) or None
+        return [file[start:end] for file in files]
+    return [file[start : file.rfind(".")] if is_image(file) else file[start:] for file in files]
 
 
 def _as_arrow(folders: Iterable[list[str]]) -> pa.Array:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -100,13 +100,13 @@ def image_field(owner: object, fields: Sequence[str], asked: str | None, likely:
     return rivals[0]
 
 
-def class_names(codes: Iterable[Hashable], names: Mapping[Any, object] | Sequence[object]) -> list[str]:
+def class_names(codes: Iterable[object], names: Mapping | Sequence[object]) -> list[str]:
     """The name of each code. Classes that share a name stay apart."""
     named = names if isinstance(names, Mapping) else dict(enumerate(names))
     uses = Counter(named.values())
-    named = {code: str(name) if uses[name] == 1 else f"{name} ({code})" for code, name in named.items()}
+    distinct = {code: str(name) if uses[name] == 1 else f"{name} ({code})" for code, name in named.items()}
     try:
-        return [named[code] for code in codes]
+        return [distinct[code] for code in codes]
     except KeyError as error:
         raise InputError(f"Class {error.args[0]} is not among the dataset's classes: {listing(named)}.") from error
 
