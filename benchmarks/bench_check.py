@@ -33,10 +33,11 @@ CHANGES = [
 
 def check_against_script(work, folder, size):
     with tempfile.TemporaryDirectory() as out:
-        ours, _, megabytes = run("replens", "check", folder, "--image-size", size, "--out", out)
+        ours = run("replens", "check", folder, "--image-size", size, "--out", out)[0]
         found = (replens.Results.load(out).findings["finding"] == "suspect_label").sum()
+    os.environ["TQDM_DISABLE"] = "1"
     theirs, output, _ = run("benchmarks.plain_check", folder, MODEL, size)
-    quality = f"{found:,} suspect labels against {int(output.split()[-1]):,}; {megabytes:,.0f} MB"
+    quality = f"{found:,} suspect labels against {int(output.split()[-1]):,}"
     return race(f"`check`, {work}, cold", ours, "timm, cleanlab and cleanvision", theirs, "2x", quality)
 
 

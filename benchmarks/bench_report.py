@@ -56,6 +56,6 @@ def write_large_results(folder, models=10, images=50_000, classes=100):
 def report_command():
     with tempfile.TemporaryDirectory() as folder:
         write_large_results(folder)
-        seconds, _, megabytes = run("replens", "report", folder)
+        seconds = run("replens", "report", folder)[0]
     work = "`replens report` on 10 models, 50,000 test images and 100 classes"
-    yield Row(work, f"{seconds:.2f} s", quality=f"{megabytes:,.0f} MB")
+    yield Row(work, f"{seconds:.2f} s")

@@ -14,7 +14,7 @@ from replens.analyses.mce import Errors, Mean, mean_ratio
 from replens.analyses.pictures import add_picture
 from replens.compute.splits import stratified_sample
 from replens.core import registry
-from replens.core.errors import InputError, listing, unknown_name
+from replens.core.errors import InputError, check_names, listing
 from replens.evaluation import Outputs, rank_scores
 from replens.extraction.inputs import Inputs
 from replens.models import Model
@@ -91,9 +91,7 @@ class Corruption(Analysis):
         """The family of each corruption that is to be used."""
         added = [entry for entry in registry.views.added() if "family" in entry.properties]
         known = corruptions() | {entry.name: entry.properties["family"] for entry in added}
-        for name in self.corruptions or ():
-            if name not in known:
-                raise unknown_name("corruption", name, known)
+        check_names("corruption", self.corruptions or (), known)
         return {name: family for name, family in known.items() if name in (self.corruptions or known)}
 
     def _conditions(self, trial: Trial) -> Conditions:
