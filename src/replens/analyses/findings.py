@@ -82,9 +82,10 @@ class Findings(Section):
     verdict: Record | None = None
     standout: Standout | None = None
 
-    def add(self, metric: str, value: Value, model: Model | str = "", note: str = "", **columns: object) -> None:
+    def add(self, metric: str, value: Value, model: Model | str = "", **columns: object) -> None:
         """Add one row. A missing value becomes an empty row and a note, both saying why."""
         row: Record = {"metric": metric, "model": model, "value": None, "low": None, "high": None}
+        note = str(columns.pop("note", ""))
         if isinstance(model, Model):
             row.update(model=model.name, epoch=model.epoch)
         if isinstance(value, Score):
@@ -142,7 +143,7 @@ class Findings(Section):
         shared = fit.columns | columns
         scores = {fit.probe.row_name(metric): self.score(fit, outputs, metric) for metric in fit.metrics}
         for name, score in scores.items():
-            self.add(name, score, fit.model, getattr(outputs, "chosen", ""), **shared)
+            self.add(name, score, fit.model, note=getattr(outputs, "chosen", ""), **shared)
             for seed, estimate in getattr(score, "by_seed", {}).items():
                 self.add(name, estimate, fit.model, seed=seed, **shared)
         return scores[fit.heading.row]
@@ -157,7 +158,7 @@ class Findings(Section):
 
     def described(self, section: Section) -> Self:
         """These findings with a section's words and figures."""
-        return replace(self, **vars(section) | {"notes": self.notes + section.notes})
+        return replace(self, **vars(replace(section, notes=self.notes + section.notes)))
 
     def section(self) -> Section:
         figures, notes = [figure for figure in self.figures if figure.records], list(dict.fromkeys(self.notes))

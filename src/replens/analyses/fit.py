@@ -81,7 +81,8 @@ class Fit:
             return over_seeds({seed: streamed_outputs(self, seed) for seed in self.seeds})
         cache = self.trial.cache
         features, *altered = map(cache.read, self.needs())
-        settings = self._settings() | {"tested": altered[0] if altered else None, "device": cache.device}
+        settings = self._settings()
+        settings.update(tested=altered[0] if altered else None, device=cache.device)
         return over_seeds({seed: evaluate(self.probe, features, seed=seed, **settings) for seed in self.seeds})
 
     def _settings(self) -> Record:

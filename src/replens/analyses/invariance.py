@@ -1,7 +1,7 @@
 """What each model ignores."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -30,7 +30,7 @@ _VIEWS = ("color_jitter", "blur", "jitter_blur", "horizontal_flip", "vertical_fl
 class Invariance(Analysis):
     """CKA, cosine and loss of score between clean and augmented images."""
 
-    views: Annotated[list[object], Field(min_length=1)] | None = None
+    views: Annotated[list[Any], Field(min_length=1)] | None = None
     """Names or transforms. By default eight augmentations and any that the user registered."""
     probe: str | None = None
     precision: Annotated[float, Field(gt=0, lt=1)] = 0.03
@@ -68,7 +68,7 @@ class Invariance(Analysis):
         for clean, altered in self._pairs(trial):
             model, view = clean.model, altered.inputs.views[0].name
             cka = found.attempt(model.name, remembered, trial, _cka, clean, altered, **options)
-            cka = cka if isinstance(cka, Missing) else Estimate(*cka, len(rows))
+            cka = cka if isinstance(cka, Missing) else Estimate(*cka, n=len(rows))
             found.add("cka", cka, model, view=view, protocol=cka_protocol(self.debiased))
             cosine = found.attempt(model.name, _cosine, trial.cache.read(clean), trial.cache.read(altered), groups)
             found.add("cosine", cosine, model, view=view)

@@ -97,14 +97,13 @@ def _figures(evidence: Evidence, heading: Heading, rows: list[Record], unit: str
     if levels:
         caption += " A dashed line is a model with a single checkpoint."
     curves = partial(lines, label=label, style=style, caption=caption, log_x=True, levels=levels)
-    by_epoch = sorted(by_model(columns, unit), key=lambda line: line[unit])
-    figures = [
-        curves(f"{title} by {unit}", spots, unit),
-        Figure("table", f"{title} at each {unit}", by_epoch, formats=dict.fromkeys(columns, style)),
-        curves(f"{title} by compute", [spot for spot in spots if "training TFLOPs" in spot], "training TFLOPs"),
-    ]
+    by_unit = curves(f"{title} by {unit}", spots, unit)
+    by_compute = curves(f"{title} by compute", [spot for spot in spots if "training TFLOPs" in spot], "training TFLOPs")
+    scores = sorted(by_model(columns, unit), key=lambda line: line[unit])
+    listed = Figure("table", f"{title} at each {unit}", scores, formats=dict.fromkeys(columns, style))
     gaps = evidence.select(f"{heading.probe.name}_gap")
     gaps = [row | {"model": f"{row['model']} - {row['other']}", unit: row["epoch"]} for row in gaps]
     title, y_label = f"Difference in {label}", "difference in points" if style == "percent" else "difference"
     caption = "The lead changes where a curve crosses zero. Bands are paired 95% intervals."
-    return [*figures, lines(title, gaps, unit, y_label, gap_format(heading.metric), caption, log_x=True, reference=0)]
+    difference = lines(title, gaps, unit, y_label, gap_format(heading.metric), caption, log_x=True, reference=0)
+    return [by_unit, by_compute, difference, listed]

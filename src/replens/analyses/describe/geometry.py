@@ -13,7 +13,7 @@ def describe(evidence: Evidence) -> Section:
         sentences.append(f"Uniformity is best for {extreme(spread, style='number', highest=False)}.")
     if tight := columns.get("tolerance"):
         sentences.append(f"Tolerance is highest for {extreme(tight, style='number')}.")
-    measures = table("Measures", columns, {}, "RankMe is the number of directions that the features really use.")
+    measures = table("Measures", columns, {})
     complete = [line for line in measures.records if "uniformity" in line and "tolerance" in line]
     spots = [{"model": line["model"], "x": line["uniformity"], "y": line["tolerance"]} for line in complete]
     caption = (

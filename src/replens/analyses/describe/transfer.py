@@ -43,6 +43,8 @@ def _leaderboard(evidence: Evidence, rows: list[Record], verdict: Record) -> Fig
         columns[title] = [row | {"value": row["value"] / unit} for row in evidence.select(name)]
     level = shown(verdict["baseline"], verdict["format"])
     caption = f"Each probe's {verdict['metric_title']}; the baseline is {level}."
+    if any(row["epoch"] is not None for row in rows):
+        caption += " A series stands here as its last checkpoint."
     if columns["images a second"]:
         caption += " Speed is the forward pass alone, as measured while extracting the features."
     if any(each.probe.clusters for each in evidence.headings()):
