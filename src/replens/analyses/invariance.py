@@ -68,8 +68,8 @@ class Invariance(Analysis):
         for clean, altered in self._pairs(trial):
             model, view = clean.model, altered.inputs.views[0].name
             cka = found.attempt(model.name, remembered, trial, _cka, clean, altered, **options)
-            cka = cka if isinstance(cka, Missing) else Estimate(*cka, n=len(rows))
-            found.add("cka", cka, model, view=view, protocol=cka_protocol(self.debiased))
+            estimate = cka if isinstance(cka, Missing) else Estimate(cka[0], low=cka[1], high=cka[2], n=len(rows))
+            found.add("cka", estimate, model, view=view, protocol=cka_protocol(self.debiased))
             cosine = found.attempt(model.name, _cosine, trial.cache.read(clean), trial.cache.read(altered), groups)
             found.add("cosine", cosine, model, view=view)
         _add_losses(found, self.fits(trial))
