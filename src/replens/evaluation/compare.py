@@ -144,7 +144,7 @@ def _shared_ids(inputs: list[object]) -> pd.Index | None:
 def _aligned(given: ArrayLike, ids: pd.Index | None) -> ArrayLike:
     own = _ids(given)
     if isinstance(given, list | tuple) and given and isinstance(given[0], torch.Tensor):
-        return [_aligned(each, None)[()] for each in given]  # type: ignore[index]
+        return [np.asarray(_aligned(each, None))[()] for each in given]
     if isinstance(given, torch.Tensor):
         tensor = given.detach().cpu()
         return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()

@@ -95,13 +95,9 @@ def _predictions(outcomes: list[DatasetResults]) -> pd.DataFrame:
         groups = dataset.column(dataset.group) if dataset.group else None
         for found in outcome.findings.values():
             for fit, outputs in found.predictions:
-                who = {"dataset": dataset.name, "target": fit.trial.target.name, "probe": fit.probe.name}
-                who |= {
-                    "model": fit.model.name,
-                    "epoch": fit.model.epoch,
-                    "run": fit.model.replicate,
-                    "layer": fit.layer,
-                }
+                model = fit.model
+                who: Record = {"dataset": dataset.name, "target": fit.trial.target.name, "probe": fit.probe.name}
+                who |= {"model": model.name, "epoch": model.epoch, "run": model.replicate, "layer": fit.layer}
                 key = (*who.values(), fit.view if isinstance(fit.view, str) else hash(tuple(fit.view)))
                 new = outputs.take(np.flatnonzero(~np.isin(outputs.rows, written.get(key, []))))
                 if len(new.rows):

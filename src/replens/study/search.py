@@ -11,6 +11,7 @@ from replens.analyses.describe.search import describe
 from replens.analyses.findings import Failure
 from replens.core.errors import InputError, ReplensError
 from replens.core.progress import say
+from replens.core.section import Record
 from replens.extraction import FeatureCache, Need, Ranks, fill
 from replens.models import Model
 from replens.study import halving
@@ -153,7 +154,7 @@ class Search:
         leader = going_on[0]
         name = f"search_{halving.quick_metric(self.trial.target, self.trial.metric).name}"
         for model, each in standings.items():
-            columns = {"target": "label", "layer": each.layer, "protocol": f"round {number}", "n": images}
+            columns: Record = {"target": "label", "layer": each.layer, "protocol": f"round {number}", "n": images}
             self.found.add(name, each.score, model, note="" if model in going_on else "dropped", **columns)
             if model != leader:
                 self.found.add("search_gap", each.score.minus(standings[leader].score), model, other=leader, **columns)
