@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replens.training.small_maps import speed_up_small_maps
+from replens.training.network import speed_up_small_maps
 
 
 def assert_same_values_and_gradients(plain, x, **tolerance):

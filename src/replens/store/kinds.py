@@ -20,7 +20,7 @@ _DECODERS = ("numpy", "pillow", "opencv-python-headless", "opencv-python", "tiff
 _NETWORKS = ("torch", "torchvision", "timm")
 """A transformers model is known by its output on fixed pictures, so installing that library discards no features."""
 _SOLVERS = ("scipy", "scikit-learn", "pandas")
-_FEATURES = ("datasets", "views", "models", "extraction", "core/cropping.py")
+_FEATURES = ("datasets", "views", "models", "extraction", "core/cropping.py", "compute/small_maps.py")
 _PIXELS = ("datasets", "extraction/surveying.py", "measures/copies.py", "measures/thumbnails.py")
 _ANALYSES = ("compute", "measures", "probes", "stats", "evaluation", "analyses")
 

@@ -8,13 +8,13 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from replens.compute.small_maps import as_matrix
 from replens.core import registry
 from replens.core.errors import InputError
 from replens.models.building import build_timm, open_residual_branches
 from replens.training.corpus import Corpus
 from replens.training.objectives.base import Minibatch, Objective, Sizes
 from replens.training.settings import Settings
-from replens.training.small_maps import speed_up_small_maps
 
 
 class Learner(nn.Module):
@@ -48,6 +48,26 @@ class Learner(nn.Module):
 
     def forward(self, images: torch.Tensor, batch: Minibatch) -> torch.Tensor:
         return self.objective(self.features(images), batch)
+
+
+class _SmallMapConv2d(nn.Conv2d):
+    """A `Conv2d` with the same weights and results, which on very small maps skips the products with padding."""
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        found = as_matrix(self, maps.shape[2:])
+        if found is None:
+            return super().forward(maps)
+        matrix, shape = found
+        out = (maps.permute(0, 2, 3, 1).flatten(1) @ matrix.T).view(len(maps), -1, *shape)
+        if self.bias is not None:
+            out = out + self.bias[:, None, None]
+        return out.contiguous(memory_format=torch.channels_last)
+
+
+def speed_up_small_maps(model: nn.Module) -> None:
+    for module in model.modules():
+        if type(module) is nn.Conv2d:
+            module.__class__ = _SmallMapConv2d
 
 
 def _measure(backbone: nn.Module, image_size: int) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from replens.compute.small_maps import as_matrix
 from replens.models.fast.winograd import Winograd
 
 _LEAST_CHANNELS = 16
@@ -19,7 +20,7 @@ def use_kernels(module: nn.Module) -> None:
         if type(part) is nn.Conv2d and Convolution.suits(part):
             module.set_submodule(name, Convolution(part))
         elif type(part) is nn.Linear:
-            module.set_submodule(name, Product(part))
+            module.set_submodule(name, Product(part.weight, part.bias))
 
 
 def has_avx512() -> bool:
@@ -33,7 +34,7 @@ class Convolution(nn.Module):
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
         self._waiting = [conv]  # In a list, so that it is no part of the network.
-        self.winograd: Winograd | None = None
+        self.other_method: nn.Module | None = None
         self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
         self.offset = torch.zeros(conv.out_channels) if conv.bias is None else conv.bias.detach()
 
@@ -45,25 +46,41 @@ class Convolution(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if self._waiting:
             self._lay_out(self._waiting.pop(), images)
-        if self.winograd:
-            return self.winograd(images)
+        if self.other_method:
+            return self.other_method(images)
         return torch.ops.mkldnn._convolution_pointwise(images, self.packed, self.offset, *self.geometry, "none", [], "")
 
     def _lay_out(self, conv: nn.Conv2d, images: Tensor) -> None:
         weight = conv.weight.detach()
-        if not has_avx512() and Winograd.wins(conv, *images.shape[2:]):
-            self.winograd = Winograd(weight, self.offset)
+        if found := as_matrix(conv, images.shape[2:]):
+            self.other_method = WholeMap(*found, self.offset)
+        elif not has_avx512() and Winograd.wins(conv, *images.shape[2:]):
+            self.other_method = Winograd(weight, self.offset)
         else:
             self.packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, list(images.shape))
+
+
+class WholeMap(nn.Module):
+    """A convolution on a very small map, from the weights that `as_matrix` gives."""
+
+    def __init__(self, matrix: Tensor, shape: tuple[int, int], bias: Tensor) -> None:
+        super().__init__()
+        by_pixel = matrix.unflatten(0, (len(bias), -1)).transpose(0, 1)
+        self.product = Product(by_pixel.flatten(0, 1), bias.repeat(len(by_pixel)))
+        self.shape = shape
+
+    def forward(self, maps: Tensor) -> Tensor:
+        rows = self.product(maps.permute(0, 2, 3, 1).flatten(1))
+        return rows.view(len(maps), *self.shape, -1).permute(0, 3, 1, 2)
 
 
 class Product(nn.Module):
     """A linear layer, which on many processors is twice as fast this way as by the BLAS library."""
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self.weight, self.bias = linear.weight, linear.bias  # Some library code reads these itself.
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), _USUAL_ROWS)
+        self.weight, self.bias = weight, bias  # Some library code reads these itself.
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _USUAL_ROWS)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(tokens, self.packed, self.bias, "none", [], "")

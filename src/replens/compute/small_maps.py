@@ -9,32 +9,20 @@ import torch
 from torch import Tensor, nn
 
 
-def speed_up_small_maps(model: nn.Module) -> None:
-    for module in model.modules():
-        if type(module) is nn.Conv2d and _is_ordinary(module):
-            module.__class__ = _SmallMapConv2d
+def as_matrix(conv: nn.Conv2d, size: tuple[int, ...]) -> tuple[Tensor, tuple[int, int]] | None:
+    """The weights that take a whole input map to a whole output map, and the output's shape; None if none would do.
 
-
-def _is_ordinary(conv: nn.Conv2d) -> bool:
+    The rows run by output channel and then pixel, and the columns by input pixel and then channel.
+    """
     dense = conv.groups == 1 and conv.dilation == (1, 1)
-    return dense and conv.padding_mode == "zeros" and not isinstance(conv.padding, str)
-
-
-class _SmallMapConv2d(nn.Conv2d):
-    """A `Conv2d` with the same weights and results, which on very small maps skips the products with padding."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        found = _taps(maps.shape[2:], self.kernel_size, self.stride, self.padding)
-        if found is None:
-            return super().forward(maps)
-        taps, shape = found
-        inputs = maps.permute(0, 2, 3, 1).flatten(1)
-        kernel = self.weight.permute(0, 2, 3, 1).flatten(1, 2)
-        matrix = kernel.index_select(1, taps).view(-1, inputs.shape[1])
-        out = (inputs @ matrix.T).view(len(maps), -1, *shape)
-        if self.bias is not None:
-            out = out + self.bias[:, None, None]
-        return out.contiguous(memory_format=torch.channels_last)
+    if not dense or conv.padding_mode != "zeros" or isinstance(conv.padding, str):
+        return None
+    found = _taps(size, conv.kernel_size, conv.stride, conv.padding)
+    if found is None:
+        return None
+    taps, shape = found
+    kernel = conv.weight.permute(0, 2, 3, 1).flatten(1, 2)
+    return kernel.index_select(1, taps).view(-1, size[0] * size[1] * conv.in_channels), shape
 
 
 @cache
