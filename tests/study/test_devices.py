@@ -1,5 +1,7 @@
 """Whole commands on a GPU, or on its stand-in, against the CPU."""
 
+import tomllib
+
 import numpy as np
 import pytest
 import torch
@@ -29,6 +31,18 @@ def test_every_analysis_gives_the_cpus_numbers(task, accelerator):
     # An image that lies on a boundary may change sides, which moves a few scores by a whole image.
     assert len(both) > 0.9 * len(expected.table)
     assert np.isclose(both["value_x"], both["value_y"], atol=0.02, rtol=0.02, equal_nan=True).mean() > 0.95
+
+
+@pytest.mark.parametrize(("on_gpu", "expected"), [(True, "tf32"), (False, "float32")])
+def test_the_default_precision_follows_the_device_and_is_recorded(on_gpu, expected, cuda, tmp_path):
+    photos, device = tiny.photos(tmp_path), cuda if on_gpu else "cpu"
+    results = replens.compare(photos, [tiny.model()], analyses="transfer", repeats=1, device=device)
+    provenance = tomllib.loads(results.study)["provenance"]
+    assert (provenance["device"], provenance["precision"]) == (device, expected)
+    default, named = (
+        replens.extract(tiny.model(), photos, device=device, precision=each) for each in ("auto", expected)
+    )
+    assert np.array_equal(default, named)
 
 
 def test_a_search_and_its_exported_model_answer_as_on_the_cpu(accelerator, tmp_path):

@@ -82,8 +82,8 @@ def _settings(
     seed: Annotated[int, Option(metavar="N", help="Fixes folds, samples and augmentations.")] = 0,
     device: Device = "auto",
     precision: Annotated[
-        str, Option(metavar="P", help="Of the forward pass: float32, tf32, bfloat16 or float16.")
-    ] = "float32",
+        str, Option(metavar="P", help="float32, tf32, bfloat16, float16, or auto: tf32 on CUDA, otherwise float32.")
+    ] = "auto",
     plugins: Annotated[
         list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file that registers your own parts.")
     ] = None,

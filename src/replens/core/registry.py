@@ -13,11 +13,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
-from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from replens.core.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 T = TypeVar("T")
 
@@ -104,7 +106,9 @@ class Registry:
         return tomllib.loads(table.read_text(encoding="utf-8"))
 
     @cached_property
-    def _installed(self) -> dict[str, EntryPoint]:
+    def _installed(self) -> dict[str, "EntryPoint"]:
+        from importlib.metadata import entry_points  # it would be a fifth of the time of `replens --help`
+
         group = "replens." + self._package.rpartition(".")[2]
         return {point.name: point for point in entry_points(group=group)}
 

@@ -2,12 +2,14 @@
 
 import platform
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from PIL import Image
 
 from replens import store
+from replens.compute.device import pick_device
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, ReplensError
 from replens.core.features import Features
@@ -25,6 +27,14 @@ class FeatureCache:
 
     device: torch.device
     precision: str = "float32"
+
+    @classmethod
+    def on(cls, device: str | torch.device | None, precision: str) -> Self:
+        """From a user's settings. The precision `auto` is TF32 on CUDA, where it is fast and hardly moves a score."""
+        device = pick_device(device)
+        if precision == "auto":
+            precision = "tf32" if device.type == "cuda" else "float32"
+        return cls(device, precision)
 
     def identity(self, model: Model, layer: str) -> str:
         """A key for everything but the input that these features depend on, the decoders and the code included."""

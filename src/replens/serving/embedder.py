@@ -10,7 +10,6 @@ from PIL import Image
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from replens.compute.device import pick_device
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, UnreadableImageError, listing
 from replens.datasets.pixels import settle_pixels
@@ -50,7 +49,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         intensity: Sequence[float] | None = None,
         framing: str = "auto",
         device: str = "auto",
-        precision: str = "float32",
+        precision: str = "auto",
     ) -> None:
         self.model = model
         self.image_size = image_size
@@ -94,7 +93,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return self._features(one_image_each([Image.new("RGB", (8, 8))])).shape[1]
 
     def _features(self, dataset: Dataset) -> np.ndarray:
-        cache = FeatureCache(pick_device(self.device), self.precision)
+        cache = FeatureCache.on(self.device, self.precision)
         need = Need(self.model_, self.layer, Inputs(dataset, np.arange(len(dataset))))
         outcome = fill(cache, dataset, [need], skip_unreadable=True)
         for error in outcome.failed.values():

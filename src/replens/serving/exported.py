@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load, save
 
-from replens.compute.device import pick_device
 from replens.core.dataset import Dataset
 from replens.core.errors import UnreadableImageError, listing
 from replens.core.progress import progress, say
@@ -93,7 +92,7 @@ class ExportedModel:
 
     def tables(self, dataset: Dataset, backbone: Model) -> Iterator[pd.DataFrame]:
         """The rows of `predict`, a few hundred at a time. Files that were listed but cannot be opened come last."""
-        cache = FeatureCache(pick_device(self.device), self.description["precision"])
+        cache = FeatureCache.on(self.device, self.description["precision"])
         stream = Stream(cache, backbone, [self.description["layer"]], len(dataset))
         absent = [(name, f"Cannot read {name}: it is missing.") for name in dataset.missing]
         absent += [(name, f"Cannot read {name}: save this kind of image as TIFF or PNG.") for name in dataset.unread]

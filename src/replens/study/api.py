@@ -161,7 +161,7 @@ def extract(
     layer: str = "",
     image_size: int | None = None,
     device: str = "auto",
-    precision: str = "float32",
+    precision: str = "auto",
     skip_unreadable: bool = False,
     **reading: object,
 ) -> Features:
@@ -173,7 +173,8 @@ def extract(
         layer: `LAYER` or `LAYER:POOL`. By default what the model's authors evaluate.
         image_size: The input size, in place of the model's own.
         device: `cpu`, `cuda`, `cuda:1`, `mps` or `auto`.
-        precision: Of the forward pass.
+        precision: Of the forward pass: `float32`, `tf32`, `bfloat16` or `float16`. `auto` is `tf32` on CUDA, and
+            otherwise `float32`.
         skip_unreadable: Leave out images that cannot be read, in place of an error.
         **reading: How to read the data: `label`, `root`, `image_column`, `bands`, `intensity` or `framing`.
 
@@ -184,14 +185,13 @@ def extract(
         >>> np.asarray(extract("resnet18.tv_in1k", "photos/")).shape
         (400, 512)
     """
-    from replens.compute.device import pick_device
     from replens.extraction import FeatureCache, extract_features
 
     study = comparison([{"source": data}], [model], image_size=image_size, precision=precision, group="", **reading)
     dataset = load_dataset(data, **study.datasets[0].loader_options).afresh()
     backbone = load_model(model, image_size=image_size)
     say_how_loaded(backbone.name, backbone.card)
-    return extract_features(backbone, dataset, layer, FeatureCache(pick_device(device), precision), skip_unreadable)
+    return extract_features(backbone, dataset, layer, FeatureCache.on(device, precision), skip_unreadable)
 
 
 def comparison(data: object, models: object, **keywords: object) -> Study:

@@ -44,6 +44,7 @@ def assemble(opened: OpenStudy, outcomes: list[DatasetResults]) -> Results:
     if opened.study.search:  # the finalists get the first colours
         compared = f"A search among {len(models)} models"
         models = list(dict.fromkeys([*(model.name for model in outcomes[0].trial.models), *models]))
+    cache = outcomes[0].trial.cache
     return Results(
         table=results_table(_rows(parts)),
         predictions=_predictions(outcomes),
@@ -53,7 +54,7 @@ def assemble(opened: OpenStudy, outcomes: list[DatasetResults]) -> Results:
         failures=[{"what": what, "why": why} for what, why in failures],
         images={key: image for _, _, found in parts for key, image in found.images.items()},
         title=opened.study.title or f"{compared} on {joined(verdicts, 3)}",
-        study=study_text(opened),
+        study=study_text(opened, {"device": cache.device.type, "precision": cache.precision}),
         findings=pd.DataFrame(flagged, columns=FINDING_COLUMNS),
         log="\n".join(f"{what} failed:\n{traceback}" for (what, _), traceback in failures.items()),
         live=opened,

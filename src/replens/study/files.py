@@ -145,7 +145,8 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
-def study_text(opened: OpenStudy) -> str:
+def study_text(opened: OpenStudy, arithmetic: Table) -> str:
+    """`arithmetic` is the kind of device and the precision that `auto` came to."""
     study = opened.study
     table = {"format": study.format, "seeds": study.seeds} | plain(study)
     table.pop("provenance", None)
@@ -160,7 +161,7 @@ def study_text(opened: OpenStudy) -> str:
         del table[key]
         # Always as [[models]], never as an inline list, to which the user could not add another such table.
         lists += [tomli_w.dumps({key: plain(spec)}).replace(f"[{key}]", f"[[{key}]]", 1) for spec in specs]
-    provenance = plain({"provenance": _provenance(opened)})
+    provenance = plain({"provenance": arithmetic | _provenance(opened)})
     return "\n".join([tomli_w.dumps(table), *lists, tomli_w.dumps(provenance)])
 
 

@@ -183,7 +183,7 @@ class Study(Options):
     seeds: Seeds = Field(default_factory=lambda: [0])
     image_size: ImageSize | None = None
     device: str = "auto"
-    precision: Literal["float32", "tf32", "bfloat16", "float16"] = "float32"
+    precision: Literal["auto", "float32", "tf32", "bfloat16", "float16"] = "auto"
     skip_unreadable: bool = False
     plugins: Annotated[list[Path], BeforeValidator(listed)] = Field(default_factory=list)
     published: str | None = None

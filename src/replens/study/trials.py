@@ -7,7 +7,6 @@ import pandas as pd
 
 from replens import store
 from replens.analyses import Trial
-from replens.compute.device import pick_device
 from replens.core import registry
 from replens.core.dataset import Dataset
 from replens.core.errors import InputError, check_names, listing, within
@@ -81,7 +80,7 @@ def make_trial(
         pixels=pixels,
         copies=copies,
         checkpoints=checkpoints,
-        cache=FeatureCache(pick_device(study.device), study.precision),
+        cache=FeatureCache.on(study.device, study.precision),
         probes={name: ProbeSpec.parse(name, study.probes.get(name, {}) | spec.probes.get(name, {})) for name in names},
         seeds=study.seeds,
         image_size=study.image_size or 224,
