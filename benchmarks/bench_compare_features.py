@@ -19,8 +19,8 @@ def plain_score(task, x, y, groups):
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
+    from replens.probes.linear import DEFAULT_CS
     from replens.probes.ridge import DEFAULT_ALPHAS
-    from replens.probes.sweep import DEFAULT_CS
 
     if task == "retrieve":
         cosines, others = metrics.pairwise.cosine_similarity(x), ~np.eye(len(x), dtype=bool)

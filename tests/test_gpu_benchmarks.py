@@ -2,11 +2,12 @@
 
 import pytest
 
-from benchmarks.bench_gpu import gpu
-
 
 @pytest.mark.slow
-def test_the_extraction_benchmark_gives_every_row(shared, cuda):
+def test_the_extraction_benchmark_gives_every_row(shared, cuda, monkeypatch):
+    monkeypatch.setenv("REPLENS_QUIET", "1")  # importing a benchmark sets it, and this takes it back afterwards
+    from benchmarks.bench_gpu import gpu
+
     rows = list(gpu(images=80, size=32, architectures=("test_resnet", "test_vit")))
     assert len(rows) == 10
     assert all(row.result for row in rows)
