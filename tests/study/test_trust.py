@@ -147,3 +147,17 @@ def test_copies_are_searched_for_once(tmp_path, monkeypatch):
     monkeypatch.setattr("replens.study.trials.find_copies", None)
     again = replens.compare(photos, [tiny.model()], analyses=["transfer"])
     assert len(first.findings) and again.findings.equals(first.findings)
+
+
+@pytest.mark.parametrize(("metric", "kept"), [("top1", False), ("log_loss", True)])
+def test_a_crowded_table_keeps_probabilities_only_for_a_metric_that_needs_them(metric, kept, monkeypatch):
+    labels = np.arange(60) % 3
+    data = tiny.labelled(labels)
+    models = {"a": tiny.stored(data, tiny.clouds(labels, 2))}
+    whole = replens.compare(data, models, analyses="transfer", metric=metric, repeats=1)
+    monkeypatch.setattr("replens.study.assembly._MOST_PROBABILITIES", 100)
+    crowded = replens.compare(data, models, analyses="transfer", metric=metric, repeats=1)
+    assert whole.predictions["probabilities"].notna().any()
+    assert crowded.predictions["probabilities"].notna().any() == kept
+    assert crowded.predictions["confidence"].equals(whole.predictions["confidence"])
+    tiny.assert_same_numbers(crowded.table, whole.table)

@@ -43,7 +43,7 @@ class Logistic:
             self._targets = as_tensor(targets[None, self._sample], design.device, torch.int64)
         outputs = targets.shape[1] if self._multilabel else int(targets.max()) + 1
         self._shape = fits, outputs, _ = len(self._weights), outputs, columns + 1
-        step = min(block_bytes(design.device) // (8 * columns), 2 * cached_values(design.device) // (fits * outputs))
+        step = min(block_bytes(design.device) // (16 * columns), 2 * cached_values(design.device) // (fits * outputs))
         if design.triangular and count > 512 and design.device.type == "cpu":
             step = 256  # short blocks skip most of the zeros
         # A stride that is a power of two would crowd a few lines of the cache.
@@ -78,9 +78,10 @@ class Logistic:
     def held_out(self, solution: Tensor, folds: np.ndarray) -> np.ndarray:
         """The probabilities of the rows that some fit left out, each from the fit that is its fold's number."""
         rows = np.flatnonzero(folds < len(solution))
-        flat = solution.flatten(0, 1)
-        logits = product(flat[:, :-1], self._rows[rows]).add_(flat[:, -1:]).view(*self._shape[:2], -1)
-        own = logits[folds[rows], :, np.arange(len(rows))]
+        own = solution.new_empty(len(rows), self._shape[1])
+        for fold, fitted in enumerate(solution):
+            at = np.flatnonzero(folds[rows] == fold)
+            own[at] = product(self._rows[rows[at]], fitted[:, :-1]).add_(fitted[:, -1])
         return (own.sigmoid() if self._multilabel else own.softmax(1)).cpu().numpy()
 
     def _intercepts_alone(self) -> Tensor:

@@ -81,14 +81,14 @@ def verdict_rows(spec: ProbeSpec, metric: Metric, scores: Mapping[str, Score], b
 def prediction_table(outputs: Outputs, ids: np.ndarray, groups: pd.Series | None, **who: object) -> pa.Table:
     """A row for each test image under each seed and repeat.
 
-    `ids` and `groups` cover the whole dataset. `who` fills further columns, by one value or one for each test image.
+    `ids` and `groups` cover the whole dataset. `who` sets columns, by one value or one for each test image.
     """
     rows, several_seeds = outputs.rows, len({run.seed for run in outputs.runs}) > 1
     shared = who | {"id": pa.array(ids[rows], pa.string()), "label": _texts(outputs, outputs.truth.values)}
     shared["group"] = None if groups is None else groups.iloc[rows]
     tables = []
     for run in outputs.runs:
-        given = shared | _answer_columns(outputs, run.answers)
+        given = _answer_columns(outputs, run.answers) | shared
         given |= {"fold": run.folds, "repeat": run.repeat, "seed": run.seed if several_seeds else None}
         tables.append(
             pa.table({name: _column(given.get(name), kind, len(rows)) for name, kind in _PREDICTIONS.items()})

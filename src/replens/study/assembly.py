@@ -15,6 +15,9 @@ from replens.study.files import study_text
 from replens.study.opening import OpenStudy
 from replens.study.overview import beside_published, model_table, ranks_across
 
+_MOST_PROBABILITIES = 20_000_000
+"""In the table of predictions, unless the deciding metric needs them. Writing it takes about 20 bytes for each."""
+
 
 @dataclass(frozen=True)
 class DatasetResults:
@@ -89,7 +92,7 @@ def _caveat(top_scorer: str, standout: Standout) -> str:
 
 def _predictions(outcomes: list[DatasetResults]) -> pd.DataFrame:
     """Several analyses may use one probe, or score overlapping samples in one view. Each answer is written once."""
-    tables = []
+    tables, crowded = [], _count_probabilities(outcomes) > _MOST_PROBABILITIES
     written: dict[tuple[object, ...], np.ndarray] = {}
     for outcome in outcomes:
         dataset = outcome.trial.dataset
@@ -104,5 +107,16 @@ def _predictions(outcomes: list[DatasetResults]) -> pd.DataFrame:
                 if len(new.rows):
                     written[key] = np.union1d(written.get(key, new.rows), new.rows)
                     view = fit.view if isinstance(fit.view, str) else fit.view[np.isin(np.asarray(fit.rows), new.rows)]
+                    if crowded and new.target.task.has_classes and not fit.metrics[0].needs_probabilities:
+                        who |= {"probabilities": None, "classes": None}
                     tables.append(prediction_table(new, dataset.ids, groups, **who, view=view))
     return predictions_frame(tables)
+
+
+def _count_probabilities(outcomes: list[DatasetResults]) -> int:
+    runs = []
+    for outcome in outcomes:
+        for found in outcome.findings.values():
+            for _, outputs in found.predictions:
+                runs += outputs.runs
+    return sum(run.answers.probabilities.size for run in runs if run.answers.probabilities is not None)
