@@ -8,6 +8,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from replens.compute.blocks import empty
 from replens.core.errors import InputError
 from replens.core.files import atomic
 from replens.core.runs import snapshot_path
@@ -61,6 +62,6 @@ def restore(out: Path, network: Learner, optimizer: torch.optim.SGD) -> History:
 
 def _write(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:
     # Copies, because safetensors refuses tensors that are channels-last or share memory.
-    plain = {name: t.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()}
+    plain = {name: empty(each.shape, torch.device("cpu"), each.dtype).copy_(each) for name, each in tensors.items()}
     with atomic(path) as scratch:
         scratch.write_bytes(save(plain, metadata))
