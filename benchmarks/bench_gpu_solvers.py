@@ -138,9 +138,10 @@ def alignment(x, y, queries, device):
 
 
 @benchmark
-def gpu_solvers():
+def gpu_solvers(tiny=False):
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    rows, asked, columns, classes = (640_000, 50_000, 2_048, 1_000) if device == "cuda" else (3_000, 600, 64, 10)
+    tiny = tiny or device == "cpu"
+    rows, asked, columns, classes = (3_000, 600, 64, 10) if tiny else (640_000, 50_000, 2_048, 1_000)
     (x, y), (queries, _) = features(rows, columns, classes, device, 1), features(asked, columns, classes, device, 2)
     for contest in (search, sweep, clustering, alignment):
         contest(x[:3_000], y[:3_000] % 10, queries[:600], device)  # loads the kernels

@@ -70,7 +70,8 @@ class SimulatedGpu(TorchFunctionMode):
         kwargs.pop("pin_memory", None)
         if kwargs.get("device") is not None and torch.device(kwargs["device"]).type != "meta":
             there = torch.device(kwargs["device"]).type == "cuda"
-            return _placed(function(*args, **kwargs | {"device": "cpu"}).clone(), there)
+            made = function(*args, **kwargs | {"device": "cpu"})
+            return _placed(made.clone() if name in ("as_tensor", "asarray") else made, there)
         if not there:
             return function(*args, **kwargs)
         self._check(name, args, tensors)

@@ -12,3 +12,13 @@ def test_the_extraction_benchmark_gives_every_row(shared, cuda, monkeypatch):
     assert len(rows) == 10
     assert all(row.result for row in rows)
     assert [row.quality for row in rows if "failed" in row.quality] == ["0 failed"] * 2
+
+
+@pytest.mark.slow
+def test_the_solvers_benchmark_gives_every_row(cuda, monkeypatch):
+    monkeypatch.setenv("REPLENS_QUIET", "1")
+    from benchmarks.bench_gpu_solvers import gpu_solvers
+
+    rows = list(gpu_solvers(tiny=True))
+    assert len(rows) == 4
+    assert all(row.work.endswith("on cuda") and row.result for row in rows)

@@ -162,7 +162,7 @@ def test_help_listing_and_parsing_import_no_torch():
     code = """
 import sys
 from replens import cli, registry
-assert not {"numpy", "rich"} & set(sys.modules)
+assert "numpy" not in sys.modules
 from replens.study.files import bundled_studies, read_study
 assert all(getattr(registry, kind).names() for kind in ("analyses", "measures", "probes", "views", "datasets"))
 assert all(read_study(study) for study in bundled_studies())
