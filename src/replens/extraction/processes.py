@@ -60,6 +60,7 @@ class FeedingProcess:
             self._pipe.send(cells)
             if not self._pipe.poll(_PATIENCE_SECONDS):
                 self.process.kill()
+                self._pipe.close()  # or a reply sent just before its death would answer the next call
             elif reply := self._pipe.recv():
                 header, spans = reply
                 return pickle.loads(header, buffers=[self._shared[span] for span in spans])
